@@ -1,0 +1,123 @@
+// Package backend is the contract between the transport and an MCP server.
+//
+// The transport owns HTTP, sessions, streams and resumption. A backend owns what
+// the messages mean: it implements [Handler], and may add [SessionKeeper],
+// [OwnerNamer], [RevisionLister] and [ParamDeclarer]. Those are read from the
+// backend itself, before any wrapper is put around it.
+package backend
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// Handler serves the requests and notifications of clients, concurrently.
+type Handler interface {
+	// Handle returns the result of a request as JSON; nil stands for {}. An
+	// [*Error] reaches the client as it is. Any other error, and a panic, is
+	// logged and reaches the client as -32603 without its text.
+	//
+	// The context carries the values of the HTTP request. It ends when the client
+	// cancels the call, when the session ends and when Handle returns; without a
+	// session, also when the client disconnects.
+	//
+	// The client gets its 202 for a notification once Handle has returned, which
+	// keeps notifications in order. Handle must not wait for the client there.
+	Handle(ctx context.Context, req *Request) (json.RawMessage, error)
+}
+
+// HandlerFunc makes a function a [Handler].
+type HandlerFunc func(ctx context.Context, req *Request) (json.RawMessage, error)
+
+// Handle calls f.
+func (f HandlerFunc) Handle(ctx context.Context, req *Request) (json.RawMessage, error) {
+	return f(ctx, req)
+}
+
+// Request is one request or notification from a client. Its byte slices may be
+// kept, but not changed.
+type Request struct {
+	// Client reaches the client in the course of this request.
+	Client
+
+	Method string
+	// ID is the id exactly as it was sent, and nil for a notification. Two
+	// running requests may have the same one.
+	ID json.RawMessage
+	// Params is a JSON object, or nil.
+	Params json.RawMessage
+	// Name is the tool, prompt or resource URI that Params addresses, or "".
+	Name string
+	// Meta is the _meta member of Params, or nil.
+	Meta json.RawMessage
+	// Revision is the protocol revision in force, such as "2025-11-25". For
+	// initialize it is the one that the transport proposes; the result decides.
+	Revision string
+	// HTTP carried the message. Its body is spent, and it may end before the call does.
+	HTTP *http.Request
+	// Session is nil under revision 2026-07-28, which has none.
+	Session Session
+}
+
+// Client is the client as one request sees it. Params are a JSON object or nil,
+// and may be reused once the method has returned.
+type Client interface {
+	// Notify sends a notification, ahead of the response. It waits while a
+	// connected client is far behind, and fails with [ErrClosed] after the response.
+	Notify(ctx context.Context, method string, params json.RawMessage) error
+	// Call sends a request and waits for the answer, which may come through any
+	// replica. An error answer is an [*Error]. If ctx ends first, the client is
+	// told so. Without a session, Call fails with [errors.ErrUnsupported].
+	Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
+	// Disconnect ends the HTTP response while the call goes on, and advises the
+	// client to resume after retry, or after the default if that is zero. It
+	// does nothing where the client could not resume.
+	Disconnect(retry time.Duration)
+}
+
+// ErrClosed means that a message has no way left to reach the client: its
+// request has been answered or cancelled, or its session has ended.
+var ErrClosed = errors.New("the request or its session has ended")
+
+// Error is a JSON-RPC error.
+type Error struct {
+	Code    int             `json:"code"`
+	Message string          `json:"message"`
+	Data    json.RawMessage `json:"data,omitempty"`
+}
+
+// Error returns the message and the code.
+func (e *Error) Error() string { return fmt.Sprintf("%s (JSON-RPC error %d)", e.Message, e.Code) }
+
+// The JSON-RPC error codes that a backend needs most.
+const (
+	CodeMethodNotFound = -32601
+	CodeInvalidParams  = -32602
+	CodeInternalError  = -32603
+)
+
+// OwnerNamer is a backend that knows who is calling.
+type OwnerNamer interface {
+	// Owner names the caller, or returns "" for an anonymous one. A session
+	// serves only requests that give the same name as the one that opened it.
+	Owner(r *http.Request) string
+}
+
+// RevisionLister is a backend that speaks only some protocol revisions.
+type RevisionLister interface {
+	// Revisions lists them, as the backend's server/discover does. It is called
+	// at start; an empty list means all.
+	Revisions() []string
+}
+
+// ParamDeclarer is a backend whose tools mark parameters with x-mcp-header.
+type ParamDeclarer interface {
+	// ParamHeaders maps each x-mcp-header name of a tool, without the Mcp-Param-
+	// prefix, to the path of its property in the arguments. The caller does not
+	// change the map.
+	ParamHeaders(r *http.Request, tool string) map[string][]string
+}

@@ -1,0 +1,59 @@
+package backend
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+)
+
+// Session is a client's session as this replica sees it. It is comparable, and
+// stays the same value from [SessionKeeper.Attach] to [SessionKeeper.Detach].
+// Its methods fail with [ErrClosed] once the session has ended.
+type Session interface {
+	// ID returns the session id, which is a secret.
+	ID() string
+	// State returns what the transport has recorded, as this replica last saw it.
+	State() State
+	// Notify puts a notification on the session's listening stream, where it
+	// waits for a client that is away.
+	Notify(ctx context.Context, method string, params json.RawMessage) error
+	// NotifyOnce is Notify for a change that every replica reports. Only the
+	// replica that holds the listening stream, or held it last, sends it.
+	NotifyOnce(ctx context.Context, method string, params json.RawMessage) error
+	// Call is [Client.Call] on the listening stream.
+	Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
+	// Terminate ends the session on every replica.
+	Terminate(ctx context.Context) error
+}
+
+// State is the part of a session that survives a change of replica. The
+// transport records each field when the backend accepts the message that sets it.
+// Its slices are shared and must not be changed.
+type State struct {
+	// Version rises with every change.
+	Version uint64
+	// Revision is the negotiated protocol revision, and "" before initialize.
+	Revision string
+	// InitializeParams are the params of initialize, and nil before it.
+	InitializeParams json.RawMessage
+	// Initialized says that notifications/initialized has come.
+	Initialized bool
+	// LogLevel is the level of the last logging/setLevel, or "".
+	LogLevel string
+	// Subscriptions are the subscribed resource URIs, sorted.
+	Subscriptions []string
+}
+
+// SessionKeeper is a backend that keeps something for each session on each replica.
+type SessionKeeper interface {
+	// Attach is called when this replica takes up a session, new or from another
+	// replica, before it handles any of its messages. An error refuses r: an
+	// [*Error] with 400, any other with 500.
+	Attach(r *http.Request, s Session) error
+	// Sync is called some time after the session's [State] has changed. It may
+	// run beside Handle, so a request that depends on the state reads it itself.
+	Sync(s Session)
+	// Detach is called once for each successful Attach, when this replica lets
+	// go: the session has ended or moved, or the replica is shutting down.
+	Detach(s Session)
+}

@@ -1,0 +1,172 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/option"
+)
+
+// Limits bound a request body.
+type Limits struct {
+	Bytes   int
+	Timeout time.Duration
+	Depth   int
+	Batch   int
+}
+
+// DefaultLimits apply where an option is zero.
+var DefaultLimits = Limits{Bytes: 16 << 20, Timeout: time.Minute, Depth: 1000, Batch: 256}
+
+// deepestScannable is one level short of where jsontext itself gives up.
+const deepestScannable = 9999
+
+// Resolve fills in the defaults. Its error names the public option at fault.
+func (l *Limits) Resolve() error {
+	return errors.Join(
+		option.Positive("MaxBodyBytes", &l.Bytes, DefaultLimits.Bytes),
+		option.Positive("BodyTimeout", &l.Timeout, DefaultLimits.Timeout),
+		option.Positive("MaxDepth", &l.Depth, DefaultLimits.Depth),
+		option.AtMost("MaxDepth", l.Depth, deepestScannable),
+		option.Positive("MaxBatch", &l.Batch, DefaultLimits.Batch),
+	)
+}
+
+func (l Limits) tooLarge() *Refusal {
+	return Refuse(http.StatusRequestEntityTooLarge, CodeInvalidRequest, "the body is larger than %d bytes (MaxBodyBytes)", l.Bytes)
+}
+
+func (l Limits) tooDeep(id []byte) *Refusal {
+	refusal := Refuse(http.StatusBadRequest, CodeInvalidRequest, "the JSON is nested deeper than %d levels (MaxDepth)", l.Depth)
+	refusal.ID = id
+	return refusal
+}
+
+func (l Limits) batchTooLong() *Refusal {
+	return Refuse(http.StatusBadRequest, CodeInvalidRequest, "the batch has more than %d messages (MaxBatch)", l.Batch)
+}
+
+// Body is a parsed request body. It takes the place of the request's own, so
+// later layers find the parse and a foreign handler reads the original bytes.
+type Body struct {
+	Messages []Message // never empty
+	Batch    bool
+
+	first       [1]Message // spares a single message its own allocation
+	unread      bytes.Reader
+	size, depth int
+}
+
+func (b *Body) Read(p []byte) (int, error) { return b.unread.Read(p) }
+
+// Close does nothing: the bytes are in memory.
+func (b *Body) Close() error { return nil }
+
+// Refuse returns a refusal that carries the id of a body that is one request.
+func (b *Body) Refuse(status, code int, format string, args ...any) *Refusal {
+	if b.Batch {
+		return Refuse(status, code, format, args...)
+	}
+	return b.Messages[0].Refuse(status, code, format, args...)
+}
+
+// Read returns the parsed body of r. Only the first caller reads and parses;
+// a later one has its own limits applied to that parse.
+func Read(w http.ResponseWriter, r *http.Request, limits Limits) (*Body, *Refusal) {
+	source := r.Body
+	tap, tapped := source.(*Tap)
+	if tapped {
+		source = tap.ReadCloser
+	}
+	body, parsed := source.(*Body)
+	if !parsed {
+		data, refusal := readAll(w, r, source, limits)
+		if refusal != nil {
+			if r.ProtoMajor == 1 {
+				w.Header().Set("Connection", "close") // or net/http would wait for the rest
+			}
+			return nil, refusal
+		}
+		if body, refusal = Parse(data, limits); refusal != nil {
+			return nil, refusal
+		}
+	}
+	if tapped {
+		tap.adopt(body)
+	}
+	r.Body = body
+	switch {
+	case body.size > limits.Bytes:
+		return nil, limits.tooLarge()
+	case body.depth > limits.Depth:
+		return nil, limits.tooDeep(body.Messages[0].ID)
+	case len(body.Messages) > limits.Batch:
+		return nil, limits.batchTooLong()
+	}
+	return body, nil
+}
+
+// A declared length costs a client nothing, so memory follows the bytes that
+// have come: a first buffer, then at most bufferGrowth times what is in hand.
+const (
+	firstBuffer  = 72 << 10
+	bufferGrowth = 16
+)
+
+func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Limits) ([]byte, *Refusal) {
+	if r.ContentLength > int64(limits.Bytes) {
+		return nil, limits.tooLarge()
+	}
+	if source == nil {
+		return nil, nil
+	}
+	deadline := time.Now().Add(limits.Timeout)
+	control := http.NewResponseController(w)
+	// The server's own ReadTimeout stands where it is the stricter one.
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if server == nil || server.ReadTimeout <= 0 || server.ReadTimeout > limits.Timeout {
+		_ = control.SetReadDeadline(deadline) // without support, the check between reads remains
+	}
+
+	// The spare byte lets the read that reports the end succeed without growing.
+	expected, growth, size := limits.Bytes, 2, 512
+	if r.ContentLength > 0 {
+		expected, growth, size = int(r.ContentLength), bufferGrowth, firstBuffer
+	}
+	data := make([]byte, 0, min(size, expected)+1)
+	for {
+		n, err := source.Read(data[len(data):cap(data)])
+		data = data[:len(data)+n]
+		switch {
+		case len(data) > limits.Bytes:
+			return nil, limits.tooLarge()
+		case err == io.EOF:
+			_ = control.SetReadDeadline(time.Time{})
+			return data, nil
+		case err == nil && time.Now().After(deadline):
+			return nil, readRefusal(os.ErrDeadlineExceeded, limits)
+		case err != nil:
+			return nil, readRefusal(err, limits)
+		case len(data) == cap(data):
+			if len(data) > expected { // a middleware has inflated the body
+				expected = limits.Bytes
+			}
+			data = append(make([]byte, 0, min(len(data)*growth, expected)+1), data...)
+		}
+	}
+}
+
+func readRefusal(err error, limits Limits) *Refusal {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return Refuse(http.StatusRequestTimeout, CodeInvalidRequest,
+			"the body did not arrive within %v (BodyTimeout), or within the server's ReadTimeout", limits.Timeout)
+	}
+	if outer, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return Refuse(http.StatusRequestEntityTooLarge, CodeInvalidRequest, "the body is larger than %d bytes", outer.Limit)
+	}
+	return Refuse(http.StatusBadRequest, CodeParse, "the body could not be read: %v", err)
+}

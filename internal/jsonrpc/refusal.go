@@ -1,0 +1,56 @@
+package jsonrpc
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+)
+
+// Error codes of JSON-RPC and MCP. MCP closes the server-defined range to new
+// codes, so a refusal uses CodeInvalidRequest where the client is at fault and
+// CodeInternal where the server is; the HTTP status and the text say the rest.
+const (
+	CodeParse               = -32700
+	CodeInvalidRequest      = -32600
+	CodeMethodNotFound      = -32601
+	CodeInvalidParams       = -32602
+	CodeInternal            = -32603
+	CodeHeaderMismatch      = -32020
+	CodeMissingCapability   = -32021
+	CodeUnsupportedRevision = -32022
+)
+
+// Refusal is an HTTP error whose body is a JSON-RPC error response.
+type Refusal struct {
+	Status  int
+	Code    int
+	Message string
+	Data    []byte // raw JSON, or nil
+	ID      []byte // raw JSON, or nil where the request's id is unknown
+}
+
+// Refuse returns a refusal without an id.
+func Refuse(status, code int, format string, args ...any) *Refusal {
+	return &Refusal{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Write sends the refusal. A 429 or 503 also says when to try again.
+func (r *Refusal) Write(w http.ResponseWriter) {
+	header := w.Header()
+	header.Set("Content-Type", "application/json")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if r.Status == http.StatusTooManyRequests || r.Status == http.StatusServiceUnavailable {
+		header.Set("Retry-After", "1")
+	}
+	w.WriteHeader(r.Status)
+	_, _ = w.Write(AppendError(nil, r.ID, r.Code, r.Message, r.Data)) // a client that has gone needs no refusal
+}
+
+// Clip shortens a client's text for a message or a log line.
+func Clip(text string) string {
+	const longest = 128
+	if len(text) <= longest {
+		return text
+	}
+	return strings.ToValidUTF8(text[:longest], "") + "..."
+}

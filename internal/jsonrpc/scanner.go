@@ -1,0 +1,157 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"errors"
+	"iter"
+	"math"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+var errTooDeep = errors.New("nested too deeply")
+
+// JavaScript and Python write half a surrogate pair as an escape, which
+// jsontext counts as invalid UTF-8. Raw bytes are checked apart from it.
+var allowLoneSurrogates = []jsontext.Options{jsontext.AllowInvalidUTF8(true)}
+
+// scanner walks JSON held in memory and hands out slices of it, never copies.
+type scanner struct {
+	dec      jsontext.Decoder
+	src      bytes.Buffer // jsontext reads a bytes.Buffer in place
+	data     []byte
+	depth    int // the deepest nesting so far
+	maxDepth int
+}
+
+var scanners = sync.Pool{New: func() any { return new(scanner) }}
+
+func newScanner(data []byte, maxDepth int) *scanner {
+	s := scanners.Get().(*scanner)
+	s.reset(data, maxDepth)
+	return s
+}
+
+func (s *scanner) reset(data []byte, maxDepth int) {
+	s.src = *bytes.NewBuffer(data)
+	s.dec.Reset(&s.src, allowLoneSurrogates...)
+	s.data, s.depth, s.maxDepth = data, 0, maxDepth
+}
+
+func (s *scanner) release() {
+	s.reset(nil, 0)
+	scanners.Put(s)
+}
+
+// token consumes one token and watches the depth.
+func (s *scanner) token() error {
+	if _, err := s.dec.ReadToken(); err != nil {
+		return err
+	}
+	if s.depth = max(s.depth, s.dec.StackDepth()); s.depth > s.maxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
+// value consumes the next value and returns its bytes.
+func (s *scanner) value() ([]byte, error) {
+	start, level := s.dec.InputOffset(), s.dec.StackDepth()
+	for {
+		if err := s.token(); err != nil {
+			return nil, err
+		}
+		if s.dec.StackDepth() <= level {
+			return s.since(start), nil
+		}
+	}
+}
+
+// since returns the value that was consumed after offset start.
+func (s *scanner) since(start int64) []byte {
+	end := s.dec.InputOffset()
+	for isSeparator(s.data[start]) {
+		start++
+	}
+	return s.data[start:end:end]
+}
+
+func isSeparator(c byte) bool { return c <= ' ' || c == ':' || c == ',' }
+
+// object consumes the next value and returns its bytes. If it is an object,
+// member is called with each name and must consume that member's value.
+func (s *scanner) object(member func(name []byte) error) ([]byte, error) {
+	if s.dec.PeekKind() != '{' {
+		return s.value()
+	}
+	start := s.dec.InputOffset()
+	if err := s.token(); err != nil {
+		return nil, err
+	}
+	for s.dec.PeekKind() != '}' {
+		name, err := s.value()
+		if err != nil {
+			return nil, err
+		}
+		if err := member(unquote(name)); err != nil {
+			return nil, err
+		}
+	}
+	if err := s.token(); err != nil {
+		return nil, err
+	}
+	return s.since(start), nil
+}
+
+// unquote returns the text of a JSON string that has been scanned already.
+func unquote(raw []byte) []byte {
+	if bytes.IndexByte(raw, '\\') < 0 {
+		return raw[1 : len(raw)-1]
+	}
+	text, _ := jsontext.AppendUnquote(nil, raw) // fails only on a lone surrogate, which becomes U+FFFD
+	return text
+}
+
+// String returns the text of a scanned value, if that value is a string.
+func String(raw []byte) (string, bool) {
+	if len(raw) < 2 || raw[0] != '"' {
+		return "", false
+	}
+	return string(unquote(raw)), true
+}
+
+// IsObject reports whether a scanned value is an object.
+func IsObject(raw []byte) bool { return len(raw) > 0 && raw[0] == '{' }
+
+// Members yields the names and raw values of a JSON object. It yields nothing
+// for any other value, and stops at a syntax error.
+func Members(object []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		s := newScanner(object, math.MaxInt)
+		defer s.release()
+		_, _ = s.object(func(name []byte) error {
+			value, err := s.value()
+			if err == nil && !yield(name, value) {
+				return errors.ErrUnsupported // any error ends the walk
+			}
+			return err
+		})
+	}
+}
+
+// Member returns the raw value of one member of a JSON object, or nil.
+func Member(object []byte, name string) []byte {
+	for key, value := range Members(object) {
+		if string(key) == name {
+			return value
+		}
+	}
+	return nil
+}
+
+// StringMember returns the text of one member of a JSON object, or "".
+func StringMember(object []byte, name string) string {
+	text, _ := String(Member(object, name))
+	return text
+}

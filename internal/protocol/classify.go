@@ -1,0 +1,95 @@
+package protocol
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+)
+
+// RevisionHeader returns the revision that the headers name, or "". A value
+// that a client or proxy has repeated counts once; two different ones are refused.
+func RevisionHeader(header http.Header) (string, *jsonrpc.Refusal) {
+	var revision string
+	for _, line := range header[HeaderRevision] {
+		for value := range strings.SplitSeq(line, ",") {
+			var ok bool
+			if revision, ok = agreed(revision, []string{strings.TrimSpace(value)}); !ok {
+				return "", jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest,
+					"MCP-Protocol-Version has two different values: send one")
+			}
+		}
+	}
+	return revision, nil
+}
+
+// Classify reports whether a POST stands alone, with no session, and refuses one
+// whose revision is missing, contradictory or not among rs.
+func (rs Revisions) Classify(r *http.Request, body *jsonrpc.Body) (stateless bool, refusal *jsonrpc.Refusal) {
+	message := &body.Messages[0]
+	header, refusal := RevisionHeader(r.Header)
+	switch {
+	case refusal != nil:
+	case isStateless(r, header, body):
+		stateless, refusal = true, rs.checkStateless(header, body)
+	case message.Method != MethodInitialize: // initialize is negotiated from its body
+		refusal = rs.CheckSessionHeader(header)
+	}
+	if refusal != nil && !body.Batch && message.IsRequest() {
+		refusal.ID = message.ID
+	}
+	return stateless, refusal
+}
+
+// CheckSessionHeader refuses a revision header, on a request in a session, that is not among rs.
+func (rs Revisions) CheckSessionHeader(header string) *jsonrpc.Refusal {
+	if _, ok := rs.Find(header); !ok && header != "" {
+		return rs.Unsupported(header, nil)
+	}
+	return nil
+}
+
+func isStateless(r *http.Request, header string, body *jsonrpc.Body) bool {
+	if revision, ok := Lookup(header); ok && !revision.Sessions {
+		return true
+	}
+	for i := range body.Messages {
+		message := &body.Messages[i]
+		if !message.HasRevision {
+			continue
+		}
+		// A client in a session may repeat that session's revision in _meta. And an
+		// HTTP+SSE client that probes with server/discover reads only its stream.
+		id, _ := SessionID(r)
+		revision, _ := Lookup(message.Revision)
+		if id == "" || !revision.Sessions && (header != "" || message.Method != MethodDiscover) {
+			return true
+		}
+	}
+	return false
+}
+
+// checkStateless applies the rules of 2026-07-28 in the order that it gives them.
+func (rs Revisions) checkStateless(header string, body *jsonrpc.Body) *jsonrpc.Refusal {
+	message := &body.Messages[0]
+	refuse := func(code int, format string, args ...any) *jsonrpc.Refusal {
+		return jsonrpc.Refuse(http.StatusBadRequest, code, format, args...)
+	}
+	switch {
+	case body.Batch:
+		return refuse(jsonrpc.CodeInvalidRequest, "this protocol version has no batches: send one message a request")
+	case message.IsResponse():
+		return refuse(jsonrpc.CodeInvalidRequest, "this protocol version takes no responses: send a request or a notification")
+	case message.IsRequest() && message.Revision == "":
+		return refuse(jsonrpc.CodeInvalidParams, "params._meta needs the string %q", jsonrpc.MetaRevision)
+	case message.IsRequest() && !message.HasCapabilities:
+		return refuse(jsonrpc.CodeInvalidParams, "params._meta needs the object %q", jsonrpc.MetaCapabilities)
+	case message.HasRevision && header != message.Revision:
+		return refuse(jsonrpc.CodeHeaderMismatch, "header mismatch: MCP-Protocol-Version is %q, but params._meta says %q",
+			jsonrpc.Clip(header), jsonrpc.Clip(message.Revision))
+	}
+	if revision, ok := rs.Find(header); !ok || revision.Sessions {
+		return rs.Unsupported(header, nil)
+	}
+	return nil
+}
