@@ -1,0 +1,113 @@
+// Package store is the contract for what must outlive a connection or a replica:
+// session records, event logs and the signals between replicas. [Memory] fulfils
+// it in one process, and package storetest checks any other implementation.
+//
+// Every method is safe for concurrent use and atomic for its session. None
+// blocks for more than a few seconds, whatever its context. An error that is not
+// one of this package's means that the store could not be reached, and that the
+// operation may or may not have happened. Byte slices are shared, never copied:
+// neither side changes one that it has passed or received.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// Store is all that handlers share. Those on one Store are replicas of each other.
+type Store interface {
+	Sessions
+	Log
+	Signals
+}
+
+// The outcomes that a caller acts on.
+var (
+	// ErrNotFound means that the session is unknown, expired or deleted. Any
+	// method that names a session returns it then, and none brings one back.
+	ErrNotFound = protocol.ErrNotFound
+	// ErrFull means that the store holds as many sessions as it may.
+	ErrFull = errors.New("too many sessions")
+	// ErrConflict means that the session has changed since it was read.
+	ErrConflict = errors.New("the session has changed")
+	// ErrNoStream means that the session has no such stream, or has it no longer.
+	ErrNoStream = errors.New("stream not found")
+	// ErrSettled means that the lease has had its final batch.
+	ErrSettled = errors.New("the lease is settled")
+	// ErrAhead means that a position lies past the end of its stream.
+	ErrAhead = errors.New("the position is ahead of the stream")
+	// ErrReplaced means that the stream has a newer holder.
+	ErrReplaced = errors.New("the stream has a newer holder")
+)
+
+// Session is the stored record of a session.
+type Session struct {
+	ID string
+	// Owner is opaque, and never changes.
+	Owner string
+	// TTL is how long the session lives after its last use. Create, Touch,
+	// Update, Open, Since and an Append under a lease are uses.
+	TTL time.Duration
+	// Version is 1 after Create, and rises by one with each Update.
+	Version uint64
+	// Data is opaque.
+	Data []byte
+}
+
+// Sessions keeps session records, each until it is deleted or has expired.
+type Sessions interface {
+	// Create stores a session under its new, unique id, with an empty listening
+	// stream. It returns ErrFull if there are limit sessions already.
+	Create(ctx context.Context, s Session, limit int) error
+	// Load returns a session and does not count as use.
+	Load(ctx context.Context, id string) (Session, error)
+	// Touch is Load as a use. For another owner it returns ErrNotFound and changes nothing.
+	Touch(ctx context.Context, id, owner string) (Session, error)
+	// Update stores s.Data and s.TTL if s.Version is the stored version, and
+	// returns ErrConflict otherwise. It signals SessionChanged.
+	Update(ctx context.Context, s Session) error
+	// Delete removes a session and all its streams, and returns its last record
+	// to exactly one caller. It signals SessionChanged.
+	Delete(ctx context.Context, id string) (Session, error)
+	// DeleteExpired is Delete for sessions whose time is up. It may leave some
+	// for the next call; handlers call it every few seconds.
+	DeleteExpired(ctx context.Context) ([]Session, error)
+}
+
+// Signals connects the replicas.
+type Signals interface {
+	// Subscribe calls receive with every signal until stop has returned. The
+	// calls may be concurrent; receive neither blocks nor calls the store.
+	Subscribe(ctx context.Context, receive func(Signal)) (stop func(), err error)
+	// Publish sends every subscriber, the caller's own included, a Published
+	// signal. Unlike the other kinds it is not lost in a short outage: each
+	// subscriber gets it once, and one caller's signals in order.
+	Publish(ctx context.Context, data []byte) error
+}
+
+// Signal tells a replica to look at the store. Except for Published, a signal
+// may be lost, late or repeated; waiters also look again on their own.
+type Signal struct {
+	Kind SignalKind
+	// Stream is set for StreamChanged, and its Session for SessionChanged.
+	Stream StreamID
+	// Data is set for Published.
+	Data []byte
+}
+
+// SignalKind says what a [Signal] is about.
+type SignalKind int
+
+const (
+	// StreamChanged tells the holder of a stream that it has grown or has been claimed.
+	StreamChanged SignalKind = iota + 1
+	// SessionChanged says that a session was updated or deleted.
+	SessionChanged
+	// Published carries the data of a Publish.
+	Published
+	// Missed says that signals may have been lost, so anything may have changed.
+	Missed
+)
