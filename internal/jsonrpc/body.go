@@ -66,12 +66,29 @@ func (b *Body) Read(p []byte) (int, error) { return b.unread.Read(p) }
 // Close does nothing: the bytes are in memory.
 func (b *Body) Close() error { return nil }
 
+// HasRequest reports whether any message expects a response.
+func (b *Body) HasRequest() bool {
+	for i := range b.Messages {
+		if b.Messages[i].IsRequest() {
+			return true
+		}
+	}
+	return false
+}
+
+// RequestID returns the id of a body that is one request, or nil.
+func (b *Body) RequestID() []byte {
+	if b.Batch || !b.Messages[0].IsRequest() {
+		return nil
+	}
+	return b.Messages[0].ID
+}
+
 // Refuse returns a refusal that carries the id of a body that is one request.
 func (b *Body) Refuse(status, code int, format string, args ...any) *Refusal {
-	if b.Batch {
-		return Refuse(status, code, format, args...)
-	}
-	return b.Messages[0].Refuse(status, code, format, args...)
+	refusal := Refuse(status, code, format, args...)
+	refusal.ID = b.RequestID()
+	return refusal
 }
 
 // Read returns the parsed body of r. Only the first caller reads and parses;
@@ -101,9 +118,11 @@ func Read(w http.ResponseWriter, r *http.Request, limits Limits) (*Body, *Refusa
 	r.Body = body
 	switch {
 	case body.size > limits.Bytes:
-		return nil, limits.tooLarge()
+		refusal := limits.tooLarge()
+		refusal.ID = body.RequestID()
+		return nil, refusal
 	case body.depth > limits.Depth:
-		return nil, limits.tooDeep(body.Messages[0].ID)
+		return nil, limits.tooDeep(body.RequestID())
 	case len(body.Messages) > limits.Batch:
 		return nil, limits.batchTooLong()
 	}

@@ -193,11 +193,14 @@ func (e *envelope) metaMember(key []byte) error {
 
 func noteIfFolds(note *[]byte, key []byte, known ...string) {
 	for _, name := range known {
-		if bytes.EqualFold(key, []byte(name)) {
+		if EqualFold(key, name) {
 			*note = key
 		}
 	}
 }
+
+// EqualFold reports whether encoding/json would take key for name.
+func EqualFold(key []byte, name string) bool { return bytes.EqualFold(key, []byte(name)) }
 
 // usableID returns the id if it is a string or an integer.
 func (e *envelope) usableID() []byte {

@@ -2,6 +2,7 @@ package jsonrpc
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 )
@@ -44,6 +45,15 @@ func (r *Refusal) Write(w http.ResponseWriter) {
 	}
 	w.WriteHeader(r.Status)
 	_, _ = w.Write(AppendError(nil, r.ID, r.Code, r.Message, r.Data)) // a client that has gone needs no refusal
+}
+
+// Log records the refusal at debug level, since any client can cause one. It
+// leaves out the URL, which may hold a session id.
+func (r *Refusal) Log(request *http.Request, logger *slog.Logger, layer string) {
+	if ctx := request.Context(); logger.Enabled(ctx, slog.LevelDebug) {
+		logger.LogAttrs(ctx, slog.LevelDebug, layer+": request refused",
+			slog.String("method", Clip(request.Method)), slog.Int("status", r.Status), slog.String("reason", r.Message))
+	}
 }
 
 // Clip shortens a client's text for a message or a log line.

@@ -39,9 +39,9 @@ type preference struct {
 func (p *preference) consider(exact, family, media, params string) {
 	var specificity int
 	switch {
-	case strings.EqualFold(media, exact):
+	case isMedia(media, exact):
 		specificity = 3
-	case strings.EqualFold(media, family):
+	case isMedia(media, family):
 		specificity = 2
 	case media == "*/*" || media == "*": // Java's HttpURLConnection sends the latter
 		specificity = 1

@@ -35,8 +35,8 @@ func (rs Revisions) Classify(r *http.Request, body *jsonrpc.Body) (stateless boo
 	case message.Method != MethodInitialize: // initialize is negotiated from its body
 		refusal = rs.CheckSessionHeader(header)
 	}
-	if refusal != nil && !body.Batch && message.IsRequest() {
-		refusal.ID = message.ID
+	if refusal != nil {
+		refusal.ID = body.RequestID()
 	}
 	return stateless, refusal
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -59,15 +60,36 @@ func Digest(id string) string {
 // SessionID returns the session that r names in its header or its URL, or "".
 // It refuses a request that names two.
 func SessionID(r *http.Request) (string, *jsonrpc.Refusal) {
-	id, ok := agreed("", r.Header[HeaderSession])
-	if ok && r.URL.RawQuery != "" {
-		id, ok = agreed(id, r.URL.Query()[QuerySession])
+	id, ok := EndpointSessionID(r)
+	if ok {
+		id, ok = agreed(id, r.Header[HeaderSession])
 	}
 	if !ok {
 		return "", jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest,
 			"the request names two sessions: send one Mcp-Session-Id")
 	}
 	return id, nil
+}
+
+// EndpointSessionID returns the session that r's URL names, or "". It fails if
+// that names two. URL.Query would allocate, and would drop a malformed id, so
+// that a request for a session seemed to name none.
+func EndpointSessionID(r *http.Request) (id string, ok bool) {
+	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
+		if key, value, _ := strings.Cut(pair, "="); unescape(key) == QuerySession {
+			if id, ok = agreed(id, []string{unescape(value)}); !ok {
+				return "", false
+			}
+		}
+	}
+	return id, true
+}
+
+func unescape(text string) string {
+	if plain, err := url.QueryUnescape(text); err == nil {
+		return plain
+	}
+	return text
 }
 
 // agreed returns the one value that value and others hold, empty ones aside.

@@ -1,0 +1,117 @@
+package headers
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// rules decide which requests pass.
+type rules struct {
+	revisions      protocol.Revisions
+	paramHeaders   func(r *http.Request, tool string) map[string][]string
+	maxHeaderBytes int
+	limits         jsonrpc.Limits
+}
+
+// check writes no response: it needs w for the deadline on the body.
+func (c *rules) check(w http.ResponseWriter, r *http.Request) *jsonrpc.Refusal {
+	switch {
+	case r.Method != http.MethodPost && r.Method != http.MethodGet && r.Method != http.MethodDelete:
+		return nil
+	case headerBytes(r) > c.maxHeaderBytes:
+		return jsonrpc.Refuse(http.StatusRequestHeaderFieldsTooLarge, jsonrpc.CodeInvalidRequest,
+			"the URL and headers are larger than %d bytes (MaxHeaderBytes)", c.maxHeaderBytes)
+	case r.Method != http.MethodPost:
+		return c.checkBodiless(r)
+	}
+	if refusal := protocol.CheckContentType(r.Header["Content-Type"]); refusal != nil {
+		return refusal
+	}
+	body, refusal := jsonrpc.Read(w, r, c.limits)
+	if refusal != nil {
+		return refusal
+	}
+	if refusal = c.checkPost(r, body); refusal != nil {
+		refusal.ID = body.RequestID()
+	}
+	return refusal
+}
+
+// headerBytes counts as HTTP/1.1 would write, so that empty fields are not free.
+func headerBytes(r *http.Request) int {
+	size := len(r.RequestURI) + len(r.Host)
+	for name, lines := range r.Header {
+		for _, line := range lines {
+			size += len(name) + len(line) + len(": \r\n")
+		}
+	}
+	return size
+}
+
+func (c *rules) checkBodiless(r *http.Request) *jsonrpc.Refusal {
+	revision, refusal := protocol.RevisionHeader(r.Header)
+	if refusal != nil {
+		return refusal
+	}
+	if refusal = c.revisions.CheckSessionHeader(revision); refusal != nil {
+		return refusal
+	}
+	if refusal = checkSessionID(r); refusal != nil || r.Method == http.MethodDelete {
+		return refusal
+	}
+	return protocol.ParseAccept(r.Header["Accept"]).Check(true)
+}
+
+func (c *rules) checkPost(r *http.Request, body *jsonrpc.Body) *jsonrpc.Refusal {
+	stateless, refusal := c.revisions.Classify(r, body)
+	if refusal != nil {
+		return refusal
+	}
+	if stateless {
+		return c.checkStateless(r, &body.Messages[0])
+	}
+	if refusal = checkSessionID(r); refusal != nil {
+		return refusal
+	}
+	// A POST to the URL of an endpoint event is answered on the stream, as 202.
+	if endpoint, _ := protocol.EndpointSessionID(r); endpoint != "" || !body.HasRequest() {
+		return nil
+	}
+	return protocol.ParseAccept(r.Header["Accept"]).Check(false)
+}
+
+// checkStateless ignores a session id, as 2026-07-28 asks.
+func (c *rules) checkStateless(r *http.Request, message *jsonrpc.Message) *jsonrpc.Refusal {
+	if message.IsRequest() {
+		needsStream := message.Method == protocol.MethodListen
+		if refusal := protocol.ParseAccept(r.Header["Accept"]).Check(needsStream); refusal != nil {
+			return refusal
+		}
+	}
+	if refusal := checkMethod(r.Header, message); refusal != nil {
+		return refusal
+	}
+	if refusal := checkName(r.Header, message); refusal != nil {
+		return refusal
+	}
+	if message.Method != protocol.MethodCallTool || c.paramHeaders == nil {
+		return nil
+	}
+	return checkParams(r.Header, message.Arguments, c.paramHeaders(r, message.Name))
+}
+
+// maxSessionID leaves room for servers whose session ids are signed tokens.
+const maxSessionID = 4096
+
+// checkSessionID asks no more than MCP does, since the next handler may be any server's.
+func checkSessionID(r *http.Request) *jsonrpc.Refusal {
+	id, refusal := protocol.SessionID(r)
+	if len(id) > maxSessionID || strings.ContainsFunc(id, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest,
+			"the session id must be at most %d visible ASCII characters: send Mcp-Session-Id as the server gave it", maxSessionID)
+	}
+	return refusal
+}

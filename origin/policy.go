@@ -1,0 +1,104 @@
+package origin
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+)
+
+// policy decides which requests pass.
+type policy struct {
+	origins, hosts     patterns
+	anyOrigin, anyHost bool
+	allowOrigin        func(r *http.Request, origin string) bool
+}
+
+func newPolicy(options Options) (*policy, error) {
+	origins, originErr := parsePatterns("AllowedOrigins", options.AllowedOrigins, parseOriginPattern)
+	hosts, hostErr := parsePatterns("AllowedHosts", options.AllowedHosts, parseHostPattern)
+	p := &policy{
+		origins:     origins,
+		hosts:       hosts,
+		anyOrigin:   slices.Contains(options.AllowedOrigins, "*"),
+		anyHost:     slices.Contains(options.AllowedHosts, "*"),
+		allowOrigin: options.AllowOriginFunc,
+	}
+	if p.anyOrigin && options.AllowCredentials {
+		return nil, fmt.Errorf("option AllowCredentials with %q in AllowedOrigins lets every site act as the user: list the origins", "*")
+	}
+	return p, errors.Join(originErr, hostErr)
+}
+
+func (p *policy) check(r *http.Request) *jsonrpc.Refusal {
+	if !p.admitsHost(r) {
+		return forbid("Host %q is not allowed: add it to AllowedHosts", jsonrpc.Clip(r.Host))
+	}
+	switch origins := r.Header["Origin"]; {
+	case len(origins) > 1:
+		return forbid("the request has %d Origin headers: send one that AllowedOrigins lists", len(origins))
+	case len(origins) == 1 && origins[0] != "":
+		if !p.admitsOrigin(r, origins[0]) {
+			return forbid("Origin %q is not allowed: add it to AllowedOrigins", jsonrpc.Clip(origins[0]))
+		}
+	case slices.Contains(r.Header["Sec-Fetch-Site"], "cross-site"):
+		// An image or a frame on a foreign page sends no Origin, yet its GET would open a session.
+		return forbid("a cross-site request needs an Origin that AllowedOrigins lists")
+	}
+	return nil
+}
+
+func forbid(format string, args ...any) *jsonrpc.Refusal {
+	return jsonrpc.Refuse(http.StatusForbidden, jsonrpc.CodeInvalidRequest, format, args...)
+}
+
+func (p *policy) admitsHost(r *http.Request) bool {
+	if p.anyHost || len(p.hosts) == 0 && !arrivedOnLoopback(r) {
+		return true
+	}
+	host, ok := parseHost(r.Host)
+	if len(p.hosts) == 0 {
+		return ok && host.isLoopback()
+	}
+	return ok && p.hosts.coverHost(host)
+}
+
+func arrivedOnLoopback(r *http.Request) bool {
+	switch local := r.Context().Value(http.LocalAddrContextKey).(type) {
+	case *net.TCPAddr:
+		return local.IP.IsLoopback()
+	case *net.UnixAddr: // no page can reach one, and writing it out would allocate
+		return false
+	case net.Addr:
+		host, ok := parseHost(local.String())
+		return ok && host.isLoopback()
+	}
+	return false
+}
+
+func (p *policy) admitsOrigin(r *http.Request, text string) bool {
+	if p.anyOrigin {
+		return true
+	}
+	origin, ok := parseOrigin(text)
+	switch {
+	case ok && (p.origins.coverOrigin(origin) || p.isOwnPage(r, origin)):
+		return true
+	case p.allowOrigin != nil:
+		return p.allowOrigin(r, text)
+	}
+	return ok && len(p.origins) == 0 && origin.isWeb() && origin.isLoopback()
+}
+
+// isOwnPage reports whether origin is the request's Host, and that host is
+// listed. Equality alone proves nothing: a rebinding page has it too.
+func (p *policy) isOwnPage(r *http.Request, origin site) bool {
+	if !origin.isWeb() || r.TLS != nil && origin.scheme != "https" {
+		return false
+	}
+	host, ok := parseHost(r.Host)
+	return ok && host.withScheme(origin.scheme) == origin && p.hosts.coverHost(origin)
+}
