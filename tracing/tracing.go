@@ -1,0 +1,70 @@
+// Package tracing reports MCP traffic to OpenTelemetry, by its conventions for
+// HTTP and for MCP.
+//
+// [New] goes before any handler and describes each HTTP request.
+// [NewInstruments] goes around this module's core, where it also sees each
+// message, session and stream.
+//
+// Session ids are secrets, so spans carry a digest in their place. No client
+// can make a metric label take unbounded values, or an attribute unbounded room.
+package tracing
+
+import (
+	"net/http"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpsse/mcpsse/backend"
+)
+
+// Options say where telemetry goes. The zero value follows OpenTelemetry's
+// globals, also when they are set later, and costs next to nothing until then.
+type Options struct {
+	// TracerProvider receives the spans. Nil means the global one.
+	TracerProvider trace.TracerProvider
+	// MeterProvider receives the metrics. Nil means the global one.
+	MeterProvider metric.MeterProvider
+	// Propagator reads trace context from HTTP headers and from params._meta.
+	// Nil means the global one or, while that propagates nothing, W3C Trace
+	// Context and Baggage.
+	Propagator propagation.TextMapPropagator
+	// RevealSessionID puts session ids on spans in place of their digests.
+	// Whoever reads the spans can then use any session that has no owner.
+	RevealSessionID bool
+}
+
+// New returns a middleware for any MCP handler. It makes a span of each HTTP
+// request and adds the MCP attributes of the message that the handler has read.
+// It never reads a body itself.
+func New(opts Options) (func(http.Handler) http.Handler, error) {
+	return newHTTPSpans(newSink(opts), true).middleware, nil
+}
+
+// Instruments are the three parts that observe the core. The middleware package
+// installs them as one plugin.
+type Instruments struct {
+	// Middleware makes a span of each HTTP request.
+	Middleware func(http.Handler) http.Handler
+	// Wrap makes a span of each message from a client, and of each request to
+	// the client in the course of one, and measures how long they take.
+	Wrap func(backend.Handler) backend.Handler
+	// Hooks measure sessions, open streams, and replayed and lost events.
+	Hooks backend.Hooks
+}
+
+// NewInstruments returns the instruments for the core. It fails if the meter
+// provider refuses a metric.
+func NewInstruments(opts Options) (Instruments, error) {
+	s := newSink(opts)
+	m, err := newMetrics(s.meters)
+	if err != nil {
+		return Instruments{}, err
+	}
+	return Instruments{
+		Middleware: newHTTPSpans(s, false).middleware,
+		Wrap:       newMessageSpans(s, m).wrap,
+		Hooks:      m.hooks(),
+	}, nil
+}
