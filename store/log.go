@@ -79,7 +79,8 @@ type Claim struct {
 	After  uint64
 	// Prime appends an empty event, which evicts nothing unread, unless the stream is finished.
 	Prime bool
-	// TTL is how long the holder counts as live after Claim or Since.
+	// TTL is how long the holder counts as live after Claim or Since. It is zero
+	// for a reader that is no client, whose reads do not keep the session alive.
 	TTL time.Duration
 }
 

@@ -40,12 +40,12 @@ func (m *Memory) Open(_ context.Context, id StreamID, lease Lease) (receipt Rece
 	if id.Name != "" {
 		m.createStream(id, lease.TTL)
 	}
-	err = m.withStream(id, func(s *memorySession, stream *memoryStream, now time.Time) (bool, error) {
+	err = m.withStream(id, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
 		i := stream.findLease(lease.ID)
 		if i < 0 {
 			i, stream.leases = len(stream.leases), append(stream.leases, memoryLease{Lease: lease})
 		}
-		m.renew(s, stream, &stream.leases[i], now)
+		m.renew(stream, &stream.leases[i], now)
 		receipt = m.receipt(stream, now)
 		return false, nil
 	})
@@ -65,8 +65,7 @@ func (m *Memory) createStream(id StreamID, ttl time.Duration) {
 	}
 }
 
-func (m *Memory) renew(s *memorySession, stream *memoryStream, lease *memoryLease, now time.Time) {
-	s.use(now)
+func (m *Memory) renew(stream *memoryStream, lease *memoryLease, now time.Time) {
 	lease.until = now.Add(lease.TTL)
 	stream.keptUntil = lease.until.Add(m.options.Retention)
 }
@@ -77,10 +76,10 @@ func (m *Memory) receipt(stream *memoryStream, now time.Time) Receipt {
 
 // Append implements [Log].
 func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Receipt, err error) {
-	err = m.withStream(id, func(s *memorySession, stream *memoryStream, now time.Time) (bool, error) {
+	err = m.withStream(id, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
 		defer func() { receipt = m.receipt(stream, now) }()
 		if batch.Lease != "" {
-			if fresh, err := m.admit(s, stream, batch, now); !fresh {
+			if fresh, err := m.admit(stream, batch, now); !fresh {
 				return false, err
 			}
 		}
@@ -95,13 +94,13 @@ func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Re
 }
 
 // admit does what a batch means for its lease, and reports whether the batch is new.
-func (m *Memory) admit(s *memorySession, stream *memoryStream, batch Batch, now time.Time) (bool, error) {
+func (m *Memory) admit(stream *memoryStream, batch Batch, now time.Time) (bool, error) {
 	i := stream.findLease(batch.Lease)
 	if i < 0 {
 		return false, ErrSettled
 	}
 	lease := &stream.leases[i]
-	m.renew(s, stream, lease, now)
+	m.renew(stream, lease, now)
 	if batch.Serial != 0 && batch.Serial <= lease.serial {
 		return false, nil
 	}
@@ -161,7 +160,9 @@ func (m *Memory) Since(_ context.Context, cursor Cursor) (page Page, err error) 
 		if cursor.Epoch != stream.epoch {
 			return false, ErrReplaced
 		}
-		s.use(now)
+		if stream.holdTTL > 0 {
+			s.use(now)
+		}
 		stream.heldUntil = now.Add(stream.holdTTL)
 		stream.read(&page, cursor.Seq, now)
 		page.Version = s.record.Version

@@ -48,8 +48,9 @@ type Session struct {
 	ID string
 	// Owner is opaque, and never changes.
 	Owner string
-	// TTL is how long the session lives after its last use. Create, Touch,
-	// Update, Open, Since and an Append under a lease are uses.
+	// TTL is how long the session lives after its last use. The uses are Create,
+	// Touch, Update, and Since by a holder whose Claim had a TTL. What the server
+	// sends is no use, or a call could keep a session alive whose client is gone.
 	TTL time.Duration
 	// Version is 1 after Create, and rises by one with each Update.
 	Version uint64
