@@ -13,31 +13,46 @@ import (
 // the delivered ones first. Final events have a bound of their own, which makes
 // a response outlast the messages before it. The newest event of either sort
 // stays whatever its size, and an append under a lease evicts nothing that a
-// live holder has yet to read.
+// live holder has yet to read. An event counts as its data and at most 256 bytes
+// more. A store that also has a bound over all streams may evict more than this.
+//
+// The listening stream lasts as long as its session. For a named one that was
+// never opened or is no longer kept, every method but Open returns ErrNoStream.
 type Log interface {
 	// Open takes a lease on a stream for one running call, and creates the
-	// stream if it is new. For a lease that is open already, it only renews.
+	// stream if it is new. For a lease that is open already, it only renews: TTL,
+	// Note and the last Serial stay. It returns ErrSettled for a finished stream.
+	// A store need not remember settled leases, so a call that may have ended
+	// renews with an empty Append instead.
 	Open(ctx context.Context, stream StreamID, lease Lease) (Receipt, error)
-	// Append adds a batch to the end of a stream and signals StreamChanged.
+	// Append adds a batch to the end of a stream and signals StreamChanged, which
+	// it need not do for a batch that only renews. It returns ErrSettled for a
+	// finished stream.
 	Append(ctx context.Context, stream StreamID, batch Batch) (Receipt, error)
-	// AppendAll adds one event to the listening stream of each session for which
-	// want, which does not call the store, returns true.
+	// AppendAll is a plain Append of one event to the listening stream of each
+	// session for which want returns true. It calls want with the whole record of
+	// each live session, one at a time; want does not call the store.
 	AppendAll(ctx context.Context, data []byte, want func(Session) bool) error
-	// Claim makes the caller the holder of a stream: it raises the epoch, and
-	// signals StreamChanged to the former holder. With ErrAhead nothing changes.
+	// Claim makes the caller the holder of a stream: it raises the epoch, sets the
+	// delivered mark to where the holder begins, and signals StreamChanged to the
+	// former holder. With ErrAhead nothing changes.
 	Claim(ctx context.Context, stream StreamID, claim Claim) (Hold, error)
-	// Since returns the next events after the cursor, marks them delivered and
-	// renews the hold. It returns ErrReplaced if the cursor's epoch has passed.
+	// Since returns the next events after the cursor without waiting for any, sets
+	// the delivered mark to the page's Next, and renews the hold, even one whose
+	// TTL is over. It may be repeated. It returns ErrReplaced if the cursor's epoch
+	// has passed and ErrAhead if its Seq is past the end, and then changes nothing.
 	Since(ctx context.Context, cursor Cursor) (Page, error)
 	// Release gives up the hold, and sets the delivered mark back to the cursor
 	// for events that were read but not sent. For a past epoch it does nothing.
+	// A holder that has sent a Finished page need not call it.
 	Release(ctx context.Context, cursor Cursor) error
 }
 
 // Lease says that a call is running and still owes its stream a final batch. A
 // named stream is finished when it has no lease left. The store keeps it for a
-// while after that, or after its last lease has lapsed.
+// while after that, or after its last lease has lapsed, however it is read.
 type Lease struct {
+	// ID is not empty, is unique within the stream, and may hold any bytes.
 	ID string
 	// TTL is how long the lease lasts after Open or an Append under it. A lapsed
 	// lease still accepts batches; it is up to the holder to settle it.
@@ -54,12 +69,16 @@ type Batch struct {
 	// listening stream. If it is not open, Append returns ErrSettled.
 	Lease string
 	// Serial makes a batch under a lease safe to repeat: unless it is zero, a
-	// batch whose Serial is not above the last one only renews the lease.
+	// batch whose Serial is not above the highest that the lease has had only
+	// renews the lease. A repeated final batch gets ErrSettled.
 	Serial uint64
-	// Final settles the lease, so only the first final batch counts.
+	// Final settles the lease, so only the first final batch counts. With or
+	// without a lease, it puts the batch's events under the bound for final ones.
 	Final bool
 	// Disconnect, if positive, asks the present holder to stop after this batch,
-	// and to advise its client to come back after that long.
+	// and to advise its client to come back after that long. Until the next
+	// Claim, which forgets it, no page goes past this batch and no other
+	// Disconnect counts.
 	Disconnect time.Duration
 }
 
@@ -73,11 +92,12 @@ type Receipt struct {
 
 // Claim says how a holder begins.
 type Claim struct {
-	// Resume begins after the event numbered After. Without it, the holder
-	// begins after the last delivered event.
+	// Resume begins after the event numbered After, which may be 0 or evicted.
+	// Without it, the holder begins after the last delivered event.
 	Resume bool
 	After  uint64
-	// Prime appends an empty event, which evicts nothing unread, unless the stream is finished.
+	// Prime appends an empty event, which evicts nothing unread, unless the
+	// stream is finished. Its number is Hold.Last+1, and it is read like any other.
 	Prime bool
 	// TTL is how long the holder counts as live after Claim or Since. It is zero
 	// for a reader that is no client, whose reads do not keep the session alive.
@@ -88,7 +108,8 @@ type Claim struct {
 type Hold struct {
 	Cursor Cursor
 	// Last is the number of the stream's last event before the claim.
-	Last     uint64
+	Last uint64
+	// Finished says that the stream is finished, whether or not events are left to read.
 	Finished bool
 }
 
@@ -108,7 +129,8 @@ type Event struct {
 
 // Page is the result of Since.
 type Page struct {
-	// Events are in order. The store picks how many, and at least one if any is left.
+	// Events are in order. The store picks how many, and at least one if any
+	// is left before the end or a Disconnect.
 	Events []Event
 	// Next is the cursor's next Seq. Numbers up to it that Events lacks were evicted.
 	Next uint64
@@ -118,7 +140,8 @@ type Page struct {
 	Finished bool
 	// Disconnect is that of a batch which ends at Next.
 	Disconnect time.Duration
-	// Leases counts the stream's open leases, and Lapsed lists those whose time is up.
+	// Leases counts the stream's open leases, and Lapsed lists those whose time is
+	// up, in any order and as they were opened, on every page until they are renewed or settled.
 	Leases int
 	Lapsed []Lease
 	// Version is the session's, so a holder learns of a change without a signal.

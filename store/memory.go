@@ -18,7 +18,10 @@ type MemoryOptions struct {
 	// MaxStreamBytes bounds the events of one stream, and its responses apart
 	// from them. The default is 8 MiB.
 	MaxStreamBytes int
-	// MaxBytes bounds the events of all streams together. The default is 256 MiB.
+	// MaxBytes bounds the events of all streams together. Past it, delivered events
+	// go first, then other messages, then responses, each from the stream that has
+	// been quiet longest. A connected reader loses no response and nothing of a
+	// running call, even if that takes more. The default is 256 MiB.
 	MaxBytes int
 	// Retention is how long the stream of a finished call can be resumed. The default is 5 minutes.
 	Retention time.Duration
@@ -59,20 +62,22 @@ func NewMemory(options MemoryOptions) (*Memory, error) {
 	return &Memory{options: options}, nil
 }
 
-// lock returns a live session with its lock held.
-func (m *Memory) lock(id string, now time.Time) (*memorySession, error) {
+// lock returns a live session with its lock held, and the time. The clock is read
+// under the lock, so that no use revives a session that another caller saw expired.
+func (m *Memory) lock(id string) (*memorySession, time.Time, error) {
 	m.mu.RLock()
 	s := m.sessions.Get(id)
 	m.mu.RUnlock()
 	if s == nil {
-		return nil, ErrNotFound
+		return nil, time.Time{}, ErrNotFound
 	}
 	s.mu.Lock()
+	now := time.Now()
 	if !s.live(now) {
 		s.mu.Unlock()
-		return nil, ErrNotFound
+		return nil, time.Time{}, ErrNotFound
 	}
-	return s, nil
+	return s, now, nil
 }
 
 func (s *memorySession) live(now time.Time) bool { return !s.deleted && now.Before(s.expires) }
@@ -101,7 +106,7 @@ func (m *Memory) Create(_ context.Context, record Session, limit int) error {
 
 // Load implements [Sessions].
 func (m *Memory) Load(_ context.Context, id string) (Session, error) {
-	s, err := m.lock(id, time.Now())
+	s, _, err := m.lock(id)
 	if err != nil {
 		return Session{}, err
 	}
@@ -111,8 +116,7 @@ func (m *Memory) Load(_ context.Context, id string) (Session, error) {
 
 // Touch implements [Sessions].
 func (m *Memory) Touch(_ context.Context, id, owner string) (Session, error) {
-	now := time.Now()
-	s, err := m.lock(id, now)
+	s, now, err := m.lock(id)
 	if err != nil {
 		return Session{}, err
 	}
@@ -126,8 +130,7 @@ func (m *Memory) Touch(_ context.Context, id, owner string) (Session, error) {
 
 // Update implements [Sessions].
 func (m *Memory) Update(_ context.Context, record Session) error {
-	now := time.Now()
-	s, err := m.lock(record.ID, now)
+	s, now, err := m.lock(record.ID)
 	if err != nil {
 		return err
 	}
@@ -145,7 +148,7 @@ func (m *Memory) Update(_ context.Context, record Session) error {
 
 // Delete implements [Sessions].
 func (m *Memory) Delete(_ context.Context, id string) (Session, error) {
-	s, err := m.lock(id, time.Now())
+	s, _, err := m.lock(id)
 	if err != nil {
 		return Session{}, err
 	}

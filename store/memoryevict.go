@@ -16,14 +16,18 @@ func (m *Memory) grow(bytes int, grown *memoryStream) {
 	// A tenth is freed at a time, which spreads the cost of the sort over many appends.
 	target, now := int64(m.options.MaxBytes-m.options.MaxBytes/10), time.Now()
 	streams := m.oldestFirst()
+	dropSpent := func(s *memorySession, stream *memoryStream) {
+		if stream.finished() && stream.bytes() == 0 && stream.delivered == stream.last && !stream.held(now) {
+			m.drop(s, stream)
+		}
+	}
 	for _, evict := range []func(*memorySession, *memoryStream){
 		func(s *memorySession, stream *memoryStream) {
-			if stream.finished() && stream.bytes() == 0 && stream.delivered == stream.last && !stream.held(now) {
-				m.drop(s, stream)
-			}
+			dropSpent(s, stream) // before the trim, so that a stream stays a while to tell of its loss
 			m.trim(&stream.ordinary, stream.delivered, target)
 			m.trim(&stream.finals, stream.delivered, target)
 		},
+		dropSpent, // what was just emptied goes before anything undelivered
 		func(_ *memorySession, stream *memoryStream) {
 			if !stream.held(now) || stream.name == "" && len(stream.leases) == 0 {
 				m.trim(&stream.ordinary, stream.last, target)

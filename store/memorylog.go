@@ -6,24 +6,32 @@ import (
 	"time"
 )
 
-// withStream runs change under the session's lock, and settles the accounts
-// after it. If change returns true, the stream's holder is signalled.
-func (m *Memory) withStream(id StreamID, change func(s *memorySession, stream *memoryStream, now time.Time) (bool, error)) error {
-	now := time.Now()
-	s, err := m.lock(id.Session, now)
+// streamChange runs under the session's lock. If it returns true, the stream's holder is signalled.
+type streamChange func(s *memorySession, stream *memoryStream, now time.Time) (bool, error)
+
+func (m *Memory) withStream(id StreamID, change streamChange) error {
+	return m.changeStream(id, false, change)
+}
+
+// changeStream runs change and settles the accounts after it. It creates the stream
+// under the same lock, because one that has no lease yet would pass for finished.
+func (m *Memory) changeStream(id StreamID, create bool, change streamChange) error {
+	s, now, err := m.lock(id.Session)
 	if err != nil {
 		return err
 	}
-	stream := &s.listening
-	if id.Name != "" {
-		if stream = s.named.Get(id.Name); stream == nil || !now.Before(stream.keptUntil) {
+	stream, growth := m.find(s, id.Name, now), 0
+	if stream == nil {
+		if !create {
 			s.mu.Unlock()
 			return ErrNoStream
 		}
+		stream, growth = &memoryStream{name: id.Name, changed: now}, streamOverhead
+		s.named.Set(id.Name, stream)
 	}
-	before := stream.bytes()
+	growth -= stream.bytes()
 	signal, err := change(s, stream, now)
-	growth := stream.bytes() - before
+	growth += stream.bytes()
 	s.mu.Unlock()
 
 	if signal {
@@ -35,12 +43,25 @@ func (m *Memory) withStream(id StreamID, change func(s *memorySession, stream *m
 	return err
 }
 
+// find returns nil for a stream that is unknown or past its retention.
+func (m *Memory) find(s *memorySession, name string, now time.Time) *memoryStream {
+	if name == "" {
+		return &s.listening
+	}
+	stream := s.named.Get(name)
+	if stream != nil && !now.Before(stream.keptUntil) {
+		m.drop(s, stream)
+		return nil
+	}
+	return stream
+}
+
 // Open implements [Log].
 func (m *Memory) Open(_ context.Context, id StreamID, lease Lease) (receipt Receipt, err error) {
-	if id.Name != "" {
-		m.createStream(id, lease.TTL)
-	}
-	err = m.withStream(id, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
+	err = m.changeStream(id, true, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
+		if isNew := stream.keptUntil.IsZero(); stream.finished() && !isNew {
+			return false, ErrSettled
+		}
 		i := stream.findLease(lease.ID)
 		if i < 0 {
 			i, stream.leases = len(stream.leases), append(stream.leases, memoryLease{Lease: lease})
@@ -52,22 +73,9 @@ func (m *Memory) Open(_ context.Context, id StreamID, lease Lease) (receipt Rece
 	return receipt, err
 }
 
-func (m *Memory) createStream(id StreamID, ttl time.Duration) {
-	now := time.Now()
-	s, err := m.lock(id.Session, now)
-	if err != nil {
-		return // the caller's own lookup reports it
-	}
-	defer s.mu.Unlock()
-	if s.named.Get(id.Name) == nil {
-		s.named.Set(id.Name, &memoryStream{name: id.Name, keptUntil: now.Add(ttl + m.options.Retention)})
-		m.bytes.Add(streamOverhead)
-	}
-}
-
 func (m *Memory) renew(stream *memoryStream, lease *memoryLease, now time.Time) {
 	lease.until = now.Add(lease.TTL)
-	stream.keptUntil = lease.until.Add(m.options.Retention)
+	stream.keep(now, m.options.Retention)
 }
 
 func (m *Memory) receipt(stream *memoryStream, now time.Time) Receipt {
@@ -78,7 +86,7 @@ func (m *Memory) receipt(stream *memoryStream, now time.Time) Receipt {
 func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Receipt, err error) {
 	err = m.withStream(id, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
 		defer func() { receipt = m.receipt(stream, now) }()
-		if batch.Lease != "" {
+		if batch.Lease != "" || stream.finished() {
 			if fresh, err := m.admit(stream, batch, now); !fresh {
 				return false, err
 			}
@@ -107,8 +115,9 @@ func (m *Memory) admit(stream *memoryStream, batch Batch, now time.Time) (bool, 
 	lease.serial = max(lease.serial, batch.Serial)
 	if batch.Final {
 		if stream.leases = slices.Delete(stream.leases, i, i+1); len(stream.leases) == 0 {
-			stream.leases, stream.keptUntil = nil, now.Add(m.options.Retention)
+			stream.leases = nil
 		}
+		stream.keep(now, m.options.Retention)
 	}
 	return true, nil
 }
@@ -160,11 +169,17 @@ func (m *Memory) Since(_ context.Context, cursor Cursor) (page Page, err error) 
 		if cursor.Epoch != stream.epoch {
 			return false, ErrReplaced
 		}
+		if cursor.Seq > stream.last {
+			return false, ErrAhead
+		}
 		if stream.holdTTL > 0 {
 			s.use(now)
 		}
 		stream.heldUntil = now.Add(stream.holdTTL)
 		stream.read(&page, cursor.Seq, now)
+		if page.Finished {
+			stream.heldUntil = time.Time{} // no Release need follow, and a hold would bar eviction
+		}
 		page.Version = s.record.Version
 		return false, nil
 	})
@@ -175,7 +190,7 @@ func (m *Memory) Since(_ context.Context, cursor Cursor) (page Page, err error) 
 func (m *Memory) Release(_ context.Context, cursor Cursor) error {
 	return m.withStream(cursor.Stream, func(_ *memorySession, stream *memoryStream, _ time.Time) (bool, error) {
 		if cursor.Epoch == stream.epoch {
-			stream.heldUntil, stream.delivered = time.Time{}, cursor.Seq
+			stream.heldUntil, stream.delivered = time.Time{}, min(cursor.Seq, stream.last)
 		}
 		return false, nil
 	})

@@ -51,6 +51,20 @@ func (s *memoryStream) findLease(id string) int {
 	return slices.IndexFunc(s.leases, func(l memoryLease) bool { return l.ID == id })
 }
 
+// keep starts the retention when the last lease would lapse, or now if that is later.
+func (s *memoryStream) keep(now time.Time, retention time.Duration) {
+	if s.name == "" {
+		return
+	}
+	from := now
+	for _, lease := range s.leases {
+		if lease.until.After(from) {
+			from = lease.until
+		}
+	}
+	s.keptUntil = from.Add(retention)
+}
+
 // add appends events and evicts down to limit, sparing unread ones if asked to.
 func (s *memoryStream) add(events [][]byte, final bool, limit int, spareUnread bool) {
 	q := &s.ordinary

@@ -6,7 +6,9 @@
 // blocks for more than a few seconds, whatever its context. An error that is not
 // one of this package's means that the store could not be reached, and that the
 // operation may or may not have happened. Byte slices are shared, never copied:
-// neither side changes one that it has passed or received.
+// neither side changes one that it has passed or received. They hold any bytes,
+// and an empty one may come back as nil or the reverse. Every TTL but a Claim's is
+// positive, and is measured by the store's clock to the millisecond or better.
 package store
 
 import (
@@ -35,7 +37,7 @@ var (
 	ErrConflict = errors.New("the session has changed")
 	// ErrNoStream means that the session has no such stream, or has it no longer.
 	ErrNoStream = errors.New("stream not found")
-	// ErrSettled means that the lease has had its final batch.
+	// ErrSettled means that the lease is not open, or that the stream is finished.
 	ErrSettled = errors.New("the lease is settled")
 	// ErrAhead means that a position lies past the end of its stream.
 	ErrAhead = errors.New("the position is ahead of the stream")
@@ -51,6 +53,7 @@ type Session struct {
 	// TTL is how long the session lives after its last use. The uses are Create,
 	// Touch, Update, and Since by a holder whose Claim had a TTL. What the server
 	// sends is no use, or a call could keep a session alive whose client is gone.
+	// A method that returns one of this package's errors is no use either.
 	TTL time.Duration
 	// Version is 1 after Create, and rises by one with each Update.
 	Version uint64
@@ -61,7 +64,8 @@ type Session struct {
 // Sessions keeps session records, each until it is deleted or has expired.
 type Sessions interface {
 	// Create stores a session under its new, unique id, with an empty listening
-	// stream. It returns ErrFull if there are limit sessions already.
+	// stream, and ignores s.Version. It returns ErrFull if all replicas together have
+	// limit sessions already. An expired one may count until DeleteExpired returns it.
 	Create(ctx context.Context, s Session, limit int) error
 	// Load returns a session and does not count as use.
 	Load(ctx context.Context, id string) (Session, error)
@@ -73,15 +77,17 @@ type Sessions interface {
 	// Delete removes a session and all its streams, and returns its last record
 	// to exactly one caller. It signals SessionChanged.
 	Delete(ctx context.Context, id string) (Session, error)
-	// DeleteExpired is Delete for sessions whose time is up. It may leave some
-	// for the next call; handlers call it every few seconds.
+	// DeleteExpired is Delete for sessions whose time is up, which Delete itself
+	// no longer finds: a store keeps their records for this call. It may leave
+	// some for the next one; handlers call it every few seconds.
 	DeleteExpired(ctx context.Context) ([]Session, error)
 }
 
 // Signals connects the replicas.
 type Signals interface {
-	// Subscribe calls receive with every signal until stop has returned. The
-	// calls may be concurrent; receive neither blocks nor calls the store.
+	// Subscribe calls receive with every signal from when it returns until stop
+	// has returned; ctx bounds only Subscribe itself. The calls may be
+	// concurrent; receive neither blocks nor calls the store.
 	Subscribe(ctx context.Context, receive func(Signal)) (stop func(), err error)
 	// Publish sends every subscriber, the caller's own included, a Published
 	// signal. Unlike the other kinds it is not lost in a short outage: each
@@ -90,7 +96,8 @@ type Signals interface {
 }
 
 // Signal tells a replica to look at the store. Except for Published, a signal
-// may be lost, late or repeated; waiters also look again on their own.
+// may be late, repeated or needless, and lost in an outage; waiters also look
+// again on their own. It never arrives before its change can be read.
 type Signal struct {
 	Kind SignalKind
 	// Stream is set for StreamChanged, and its Session for SessionChanged.
@@ -104,8 +111,10 @@ type SignalKind int
 
 const (
 	// StreamChanged tells the holder of a stream that it has grown or has been claimed.
+	// It is owed only to the subscribers of the Store value through which that
+	// holder claimed, whatever its TTL, up to its Release or the replacing Claim.
 	StreamChanged SignalKind = iota + 1
-	// SessionChanged says that a session was updated or deleted.
+	// SessionChanged tells every subscriber that a session was updated or deleted.
 	SessionChanged
 	// Published carries the data of a Publish.
 	Published
