@@ -76,7 +76,7 @@ func Request(id []byte, method string, params []byte) ([]byte, error) {
 	}
 	dst := make([]byte, 0, envelopeRoom+len(id)+len(method)+len(params))
 	dst = AppendString(append(appendHead(dst, id), `,"method":`...), method)
-	if len(params) == 0 || isNull(params) {
+	if len(params) == 0 || isNull(bytes.TrimSpace(params)) {
 		return append(dst, '}'), nil
 	}
 	params, err := OneLine(params)

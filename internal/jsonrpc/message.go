@@ -88,12 +88,12 @@ func Integer(raw []byte) (string, bool) {
 	if len(digits) == 0 {
 		return "0", true
 	}
-	shift := exponent - len(fraction)
-	if shift >= 0 {
+	switch shift := exponent - len(fraction); {
+	case shift >= 0:
 		digits = append(digits[:len(digits):len(digits)], bytes.Repeat([]byte("0"), shift)...)
-	} else if len(digits)+shift < len(bytes.TrimRight(digits, "0")) {
+	case len(digits)+shift < len(bytes.TrimRight(digits, "0")):
 		return "", false
-	} else {
+	default:
 		digits = digits[:len(digits)+shift]
 	}
 	if negative {

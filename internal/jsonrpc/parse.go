@@ -74,6 +74,7 @@ func (b *Body) parseBatch(s *scanner, limits Limits) *Refusal {
 	}
 	for s.dec.PeekKind() != ']' {
 		if refusal := b.parseMessage(s, limits); refusal != nil {
+			refusal.ID = nil // the whole batch fails, not one request in it
 			return refusal
 		}
 		if len(b.Messages) > limits.Batch {
@@ -93,11 +94,11 @@ func (b *Body) parseMessage(s *scanner, limits Limits) *Refusal {
 	e := envelope{scanner: s}
 	raw, err := s.object(e.member)
 	if err != nil {
-		return syntaxRefusal(err, e.usableID(), limits)
+		return syntaxRefusal(err, e.refusalID(), limits)
 	}
 	if fault := e.finish(raw); fault != "" {
 		refusal := Refuse(http.StatusBadRequest, CodeInvalidRequest, "invalid JSON-RPC message: %s", fault)
-		refusal.ID = e.usableID()
+		refusal.ID = e.refusalID()
 		return refusal
 	}
 	b.Messages = append(b.Messages, e.Message)
@@ -115,9 +116,9 @@ func syntaxRefusal(err error, id []byte, limits Limits) *Refusal {
 	if !errors.Is(err, jsontext.ErrDuplicateName) {
 		return Refuse(http.StatusBadRequest, CodeParse, "invalid JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
 	}
-	name := syntax.JSONPointer.LastToken()
-	refusal := Refuse(http.StatusBadRequest, CodeInvalidRequest, "duplicate key %q: send each key once", Clip(name))
-	if name != "id" {
+	key := syntax.JSONPointer
+	refusal := Refuse(http.StatusBadRequest, CodeInvalidRequest, "duplicate key %q: send each key once", Clip(key.LastToken()))
+	if key != "/id" {
 		refusal.ID = id
 	}
 	return refusal
@@ -211,6 +212,15 @@ func (e *envelope) usableID() []byte {
 		return e.ID
 	}
 	return nil
+}
+
+// refusalID leaves out the id of a response. That id is the server's own, and
+// a client would take the refusal for the failure of its request with the same one.
+func (e *envelope) refusalID() []byte {
+	if (e.method == nil || isNull(e.method)) && (e.Result != nil || e.Error != nil) {
+		return nil
+	}
+	return e.usableID()
 }
 
 // finish completes the message, or says what is wrong with it.
