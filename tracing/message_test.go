@@ -192,7 +192,7 @@ func TestOutcomes(t *testing.T) {
 		"unknown resource":   {err: rpc(-32002), code: "-32002"},
 		"internal error":     {err: rpc(-32603), code: "-32603", errorType: "-32603", description: "no"},
 		"own code, wrapped":  {err: fmt.Errorf("in: %w", rpc(17)), code: "17", errorType: "17", description: "no"},
-		"plain error":        {err: errors.New("disk full"), code: "-32603", errorType: "-32603", description: "disk full"},
+		"plain error":        {err: errors.New("disk full\nstack"), code: "-32603", errorType: "-32603", description: "disk full"},
 		"the tool's context": {err: context.Canceled, code: "-32603", errorType: "-32603", description: "context canceled"},
 	} {
 		t.Run(name, func(t *testing.T) {

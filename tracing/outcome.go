@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -62,7 +63,8 @@ func handled(ctx context.Context, req *backend.Request, result []byte, err error
 	}
 	switch {
 	case err != nil:
-		return internalError(err.Error())
+		summary, _, _ := strings.Cut(err.Error(), "\n") // a stack may follow, which is for the log
+		return internalError(summary)
 	case req.ID == nil: // a server takes unknown notifications in silence
 		return outcome{}
 	case req.Method == protocol.MethodCallTool && mayHaveKey(result, "isError") && string(jsonrpc.Member(result, "isError")) == "true":
