@@ -1,0 +1,215 @@
+package ssehandler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// The ways in which the transport, and not the backend, ends a call.
+var (
+	// A cancelled call gets no response, unless plain JSON is the only way to end its POST.
+	errCancelled    = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the request was cancelled"}
+	errSessionEnded = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the session ended before the call did"}
+	errShutDown     = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the server shut down before the call ended"}
+	errReplicaDied  = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the server that ran the call has stopped"}
+	errInternal     = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "internal error: the server's log has the cause"}
+)
+
+var errPanicked = errors.New("panic")
+
+// outcome is how a call ended.
+type outcome struct {
+	result []byte // on one line
+	// failure is shared and has no id. Its Status is zero, unless the transport has one to give.
+	failure *jsonrpc.Refusal
+}
+
+// call is one running request. Its goroutine is run, which ends when the backend returns.
+type call struct {
+	backend.Request
+	exchange *exchange
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	settling sync.Once
+	settled  atomic.Bool
+	outcome  outcome // written under settling
+}
+
+func (c *call) run() {
+	x := c.exchange
+	result := outcome{failure: errInternal} // stands if the backend ends the goroutine
+	defer func() {
+		// The place is free before the client hears, so its next call cannot be refused for this one.
+		x.dismiss(c)
+		if x.session != nil && isRecorded(c.Method) {
+			result = c.record(result)
+		}
+		c.settle(result)
+		c.cancel(nil)
+		x.h.load.leave()
+	}()
+	if x.session != nil && c.Method == protocol.MethodDiscover {
+		// A client that probes over HTTP+SSE must fall back to initialize.
+		result.failure = jsonrpc.Refuse(0, jsonrpc.CodeMethodNotFound, "server/discover is not served in a session: send initialize")
+		return
+	}
+	req := c.Request // a wrapper may change its own copy
+	result = x.h.invoke(c.ctx, &req)
+}
+
+// invoke calls the backend, and makes whatever it does into a valid outcome.
+func (h *Handler) invoke(ctx context.Context, req *backend.Request) outcome {
+	var result []byte
+	var err error
+	if !h.guard("the backend", func() { result, err = h.backend.Handle(ctx, req) }) {
+		return outcome{failure: errInternal}
+	}
+	if err == nil && len(result) == 0 {
+		return outcome{result: []byte("{}")}
+	}
+	if err == nil {
+		if result, err = jsonrpc.OneLine(result); err == nil {
+			return outcome{result: result}
+		}
+		err = fmt.Errorf("the result is %w", err)
+	}
+	if failure, ok := errors.AsType[*backend.Error](err); ok && failure != nil {
+		return outcome{failure: &jsonrpc.Refusal{Code: failure.Code, Message: failure.Message, Data: failure.Data}}
+	}
+	if ctx.Err() == nil {
+		h.logger.ErrorContext(ctx, "mcpsse: the backend failed", "method", jsonrpc.Clip(req.Method), "error", err)
+	}
+	return outcome{failure: errInternal}
+}
+
+// record stores what an accepted request has changed, before the client hears of it.
+func (c *call) record(result outcome) outcome {
+	s, h := c.exchange.session, c.exchange.h
+	opening := c.Method == protocol.MethodInitialize && !s.record.Load().GetFirst
+	if result.failure == nil {
+		if refusal := c.store(result.result); refusal != nil {
+			result = outcome{failure: refusal}
+		}
+	}
+	if opening && result.failure != nil {
+		h.discard(s.id)
+	} else if opening {
+		h.sessionOpened(c.ctx, s.record.Load().info(s.id))
+	}
+	return result
+}
+
+func (c *call) store(result []byte) (refusal *jsonrpc.Refusal) {
+	s, h := c.exchange.session, c.exchange.h
+	req := c.Request
+	if chosen := jsonrpc.StringMember(result, "protocolVersion"); req.Method == protocol.MethodInitialize && chosen != "" {
+		if revision, _ := protocol.Lookup(chosen); !revision.Sessions {
+			return jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal,
+				"the backend chose protocol version %q, which is none that has sessions", jsonrpc.Clip(chosen))
+		}
+		req.Revision = chosen
+	}
+	err := s.update(h.ctx, func(rec *record) bool {
+		refusal = rec.checkRoom(&req, h.options.MaxRecordBytes) // again: other calls may have grown it
+		rec.apply(&req)
+		return refusal == nil
+	})
+	if err != nil {
+		return h.storeRefusal(err)
+	}
+	return refusal
+}
+
+// settle gives the call its outcome, unless it has one.
+func (c *call) settle(result outcome) {
+	c.settling.Do(func() {
+		c.outcome = result
+		c.settled.Store(true)
+		if c.exchange.unsettled.Add(-1) == 0 {
+			c.exchange.out.close()
+		}
+	})
+}
+
+// abort ends the call for the client at once, and asks the backend to stop.
+func (c *call) abort(failure *jsonrpc.Refusal) {
+	c.settle(outcome{failure: failure})
+	c.cancel(fmt.Errorf("%s: %w", failure.Message, context.Canceled))
+}
+
+func (c *call) response() []byte {
+	if failure := c.outcome.failure; failure != nil {
+		return errorResponse(c.ID, failure)
+	}
+	return jsonrpc.Result(c.ID, c.outcome.result)
+}
+
+func errorResponse(id []byte, failure *jsonrpc.Refusal) []byte {
+	return jsonrpc.AppendError(nil, id, failure.Code, failure.Message, failure.Data)
+}
+
+// Notify implements [backend.Client].
+func (c *call) Notify(ctx context.Context, method string, params json.RawMessage) error {
+	message, err := jsonrpc.Request(nil, method, params)
+	if err != nil {
+		return err
+	}
+	if method == protocol.MethodAcknowledged && c.exchange.isSubscription() {
+		return c.exchange.h.subscriptions.acknowledge(c, message, params)
+	}
+	return c.send(ctx, message)
+}
+
+// Call implements [backend.Client].
+func (c *call) Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	s := c.exchange.session
+	if s == nil {
+		return nil, fmt.Errorf("protocol version %s has no requests to the client: %w", c.Revision, errors.ErrUnsupported)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	return s.ask(ctx, func(ctx context.Context, message []byte) error {
+		if c.exchange.out.isAbandoned() && !c.settled.Load() {
+			return s.send(ctx, message) // the POST is gone for good, and an answer is still needed
+		}
+		return c.send(ctx, message)
+	}, method, params)
+}
+
+// Disconnect implements [backend.Client].
+func (c *call) Disconnect(retry time.Duration) {
+	// Only a priming event makes sure that the client has an id to come back with.
+	x := c.exchange
+	if x.session == nil || x.jsonOnly || c.Method == protocol.MethodInitialize || !x.session.record.Load().primes() {
+		return
+	}
+	if retry <= 0 {
+		retry = x.h.options.Retry
+	}
+	x.out.disconnectAfter(retry)
+}
+
+func (c *call) send(ctx context.Context, message []byte) error {
+	x := c.exchange
+	switch {
+	case c.settled.Load():
+		return backend.ErrClosed
+	case !x.jsonOnly:
+		return x.out.put(ctx, message)
+	case x.session != nil:
+		return x.session.send(ctx, message)
+	default:
+		return nil // the client has asked for the result alone
+	}
+}

@@ -1,0 +1,159 @@
+package ssehandler
+
+import (
+	"cmp"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/sse"
+)
+
+// connection is an HTTP response that has become an event stream. Only the
+// goroutine that serves the request uses it.
+type connection struct {
+	h         *Handler
+	w         http.ResponseWriter
+	r         *http.Request
+	info      backend.StreamInfo
+	pending   *[]byte   // nil between flushes, so an idle stream holds no buffer
+	lastWrite time.Time // zero until the first flush
+}
+
+// checkFlusher refuses a stream whose events would sit in a buffer.
+func checkFlusher(w http.ResponseWriter) *jsonrpc.Refusal {
+	for {
+		switch wrapper := w.(type) {
+		case http.Flusher, interface{ FlushError() error }:
+			return nil
+		case interface{ Unwrap() http.ResponseWriter }:
+			w = wrapper.Unwrap()
+		default:
+			return jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal,
+				"streaming is unsupported: the response writer %T cannot flush; give it a Flush or an Unwrap method", w)
+		}
+	}
+}
+
+// Header values that every stream shares.
+var (
+	contentTypeStream = []string{protocol.MediaStream}
+	noCache           = []string{"no-cache, no-transform"}
+	noBuffering       = []string{"no"}
+	keepConnection    = []string{"keep-alive"}
+)
+
+// connect sets the headers of a stream, which go out with the first flush. The caller must close it.
+func (h *Handler) connect(w http.ResponseWriter, r *http.Request, info backend.StreamInfo) connection {
+	header := w.Header()
+	header["Content-Type"] = contentTypeStream
+	header["Cache-Control"] = noCache
+	header["X-Accel-Buffering"] = noBuffering
+	if r.ProtoMajor == 1 && r.ProtoMinor == 1 && !r.Close && header["Connection"] == nil {
+		header["Connection"] = keepConnection
+	}
+	if info.SessionID != "" {
+		header[protocol.HeaderSession] = []string{info.SessionID}
+		header[protocol.HeaderRevision] = []string{cmp.Or(info.Revision, getFirstRevision)}
+	}
+	h.streamOpened(r.Context(), info)
+	return connection{h: h, w: w, r: r, info: info}
+}
+
+func (c *connection) buffer() *[]byte {
+	if c.pending == nil {
+		c.pending = getBuffer()
+	}
+	return c.pending
+}
+
+func (c *connection) event(event *sse.Event) {
+	buf := c.buffer()
+	*buf = event.Append(*buf)
+}
+
+func (c *connection) message(id, data []byte) {
+	c.event(&sse.Event{ID: id, Type: "message", Data: data})
+}
+
+// prime gives the client an id to resume from, and the time to wait before it does.
+func (c *connection) prime(id []byte) {
+	c.event(&sse.Event{ID: id, Retry: c.h.options.Retry})
+}
+
+func (c *connection) comment(text string) {
+	buf := c.buffer()
+	*buf = sse.AppendComment(*buf, text)
+}
+
+func (c *connection) retry(delay time.Duration) {
+	buf := c.buffer()
+	*buf = sse.AppendRetry(*buf, delay)
+}
+
+func (c *connection) untilKeepAlive(now time.Time) time.Duration {
+	return c.h.options.KeepAlive - now.Sub(c.lastWrite)
+}
+
+// flush sends what is pending. With nothing pending it sends a keep-alive if one
+// is due, or a first line: some proxies and clients hold the headers back until then.
+func (c *connection) flush(now time.Time) error {
+	switch {
+	case c.pending != nil:
+	case c.lastWrite.IsZero():
+		c.comment("open")
+	case c.untilKeepAlive(now) <= 0:
+		*c.buffer() = append(*c.buffer(), sse.KeepAlive...)
+	default:
+		return nil
+	}
+	err := writeAll(c.w, *c.pending, c.h.options.WriteTimeout)
+	putBuffer(c.pending)
+	c.pending, c.lastWrite = nil, now
+	if err != nil {
+		return err
+	}
+	control := http.NewResponseController(c.w)
+	err = control.Flush()
+	if c.r.ProtoMajor > 1 {
+		_ = control.SetWriteDeadline(time.Time{}) // in HTTP/2 a deadline that passes resets even a silent stream
+	}
+	return err
+}
+
+func (c *connection) close() {
+	// net/http has yet to write the end of the body, and the last deadline may be long past.
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.h.options.WriteTimeout))
+	c.h.streamClosed(c.r.Context(), c.info)
+}
+
+// writePiece is how much must get through within the write timeout, so that a
+// client which is slow but still reading can take a message of any size.
+const writePiece = 512 << 10
+
+func writeAll(w http.ResponseWriter, data []byte, timeout time.Duration) error {
+	control := http.NewResponseController(w)
+	for len(data) > 0 {
+		_ = control.SetWriteDeadline(time.Now().Add(timeout)) // a writer without deadlines keeps its server's
+		n, err := w.Write(data[:min(len(data), writePiece)])
+		if err != nil {
+			return err
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func getBuffer() *[]byte { return buffers.Get().(*[]byte) }
+
+func putBuffer(buf *[]byte) {
+	if cap(*buf) <= 2*writePiece { // a rare huge message must not pin its memory
+		*buf = (*buf)[:0]
+		buffers.Put(buf)
+	}
+}

@@ -1,0 +1,121 @@
+package ssehandler
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// dispatch deals with the responses and notifications of a POST in a session, in
+// order, and returns its requests as an exchange, or nil if it has none.
+func (s *session) dispatch(p post, version uint64) (*exchange, *jsonrpc.Refusal) {
+	rec := s.record.Load()
+	revision := rec.revision()
+	if p.body.Batch && !revision.Batches {
+		return nil, badRequest("protocol version %s has no batches: send one message a request", revision.Name)
+	}
+	x := newExchange(s.h, s, p, revision.Name)
+	if x != nil {
+		x.version = version
+		if refusal := x.prepare(p, rec); refusal != nil {
+			return nil, refusal
+		}
+	}
+	for i := range p.body.Messages {
+		var err error
+		switch message := &p.body.Messages[i]; {
+		case message.IsResponse():
+			err = s.takeAnswer(p.r.Context(), message)
+		case !message.IsRequest():
+			err = s.takeNotification(p.r, message, revision.Name)
+		}
+		if err != nil {
+			return nil, s.h.storeRefusal(err)
+		}
+	}
+	return x, nil
+}
+
+// prepare refuses requests that the session cannot take, before the backend sees any.
+func (x *exchange) prepare(p post, rec *record) *jsonrpc.Refusal {
+	if refusal := p.accept.Check(false); refusal != nil && !rec.GetFirst {
+		return refusal
+	}
+	for i := range x.calls {
+		req := &x.calls[i].Request
+		if req.Method == protocol.MethodInitialize {
+			if rec.hasInitialized() {
+				return badRequest("the session has initialized already: send initialize without a session id for a new one")
+			}
+			requested := jsonrpc.StringMember(req.Params, "protocolVersion")
+			revision, ok := x.h.revisions.Negotiate(requested)
+			if !ok {
+				return x.h.revisions.Unsupported(requested, nil)
+			}
+			req.Revision = revision.Name
+		}
+		if isRecorded(req.Method) {
+			if refusal := rec.checkRoom(req, x.h.options.MaxRecordBytes); refusal != nil {
+				return refusal
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) takeNotification(r *http.Request, message *jsonrpc.Message, revision string) error {
+	// A client that hangs up right after its POST has still sent the notification.
+	ctx := context.WithoutCancel(r.Context())
+	s.h.notify(ctx, newRequest(r, message, revision, s, sessionClient{s}))
+	switch message.Method {
+	case protocol.MethodCancelled:
+		return s.cancel(ctx, message.Params)
+	case protocol.MethodInitialized:
+		return s.update(ctx, func(rec *record) bool {
+			changed := rec.hasInitialized() && !rec.Initialized
+			rec.Initialized = true
+			return changed
+		})
+	}
+	return nil
+}
+
+// notify hands the backend a notification. Nothing answers one, so its result is dropped.
+func (h *Handler) notify(ctx context.Context, req backend.Request) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	h.invoke(ctx, &req)
+}
+
+func newRequest(r *http.Request, message *jsonrpc.Message, revision string, s *session, client backend.Client) backend.Request {
+	req := backend.Request{
+		Client: client, Method: message.Method, ID: message.ID, Params: message.Params,
+		Name: message.Name, Meta: message.Meta, Revision: revision, HTTP: r,
+	}
+	if s != nil {
+		req.Session = s
+	}
+	return req
+}
+
+// sessionClient is the client of a notification, which has no stream but the session's.
+type sessionClient struct{ *session }
+
+func (sessionClient) Disconnect(time.Duration) {}
+
+// noClient is the client of a notification that has no session either.
+type noClient struct{}
+
+func (noClient) Notify(context.Context, string, json.RawMessage) error { return backend.ErrClosed }
+
+func (noClient) Call(context.Context, string, json.RawMessage) (json.RawMessage, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (noClient) Disconnect(time.Duration) {}

@@ -1,0 +1,233 @@
+package ssehandler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/sse"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// follower holds one stream for one connection, and writes out what lies past its
+// cursor. That is live delivery, replay and delivery from another replica alike.
+// It runs on the goroutine that serves the request.
+type follower struct {
+	session  *session
+	waiter   *waiter
+	exchange *exchange  // set if the connection is the POST that began the stream
+	greeting *sse.Event // goes out first, if set
+	conn     connection
+
+	cursor    store.Cursor
+	replayEnd uint64 // events up to this one were waiting for a client that resumed
+	spent     bool   // the stream was finished, with nothing left, when it was claimed
+	held      bool   // the store is owed a Release
+	id        []byte // the stream's event id up to its number, with room for that
+
+	active   time.Time            // when the stream last had a message or a running call
+	stopped  time.Time            // when the server began to stop
+	suspects map[string]time.Time // since when each lapsed lease has been seen so
+}
+
+// newFollower begins to watch the stream. The caller must unwatch it.
+func newFollower(s *session, stream string) *follower {
+	return &follower{session: s, waiter: s.watch(stream)}
+}
+
+func (f *follower) claim(ctx context.Context, claim store.Claim) error {
+	s := f.session
+	claim.Prime = s.record.Load().primes()
+	claim.TTL = s.h.options.WriteTimeout + 2*lookAgain // a live holder reads again by then
+	hold, err := s.h.store.Claim(ctx, s.stream(f.waiter.stream), claim)
+	if err != nil {
+		return err
+	}
+	f.cursor, f.held, f.spent = hold.Cursor, true, hold.Finished && hold.Cursor.Seq == hold.Last
+	if claim.Resume {
+		f.replayEnd = hold.Last
+	}
+	zero := store.EventID{Stream: f.cursor.Stream}.String()
+	f.id = append(make([]byte, 0, len(zero)+20), zero[:len(zero)-1]...)
+	return nil
+}
+
+func (f *follower) listening() bool { return f.cursor.Stream.Name == "" }
+
+// serve returns when the stream is finished, or this connection's part in it is.
+func (f *follower) serve(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) {
+	s := f.session
+	f.conn = s.h.connect(w, r, backend.StreamInfo{SessionID: s.id, Revision: s.record.Load().Revision, Listening: f.listening()})
+	defer f.finish()
+	if f.greeting != nil {
+		f.conn.event(f.greeting)
+		f.greeting = nil
+	}
+	f.active = time.Now()
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx := r.Context(); ctx.Err() == nil; {
+		pause, more := f.step(ctx)
+		if !more {
+			return
+		}
+		timer.Reset(pause)
+		select {
+		case <-f.waiter.wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		case <-stopping:
+			stopping, f.stopped = nil, time.Now()
+		}
+	}
+}
+
+func (f *follower) finish() {
+	if s := f.session; f.held {
+		// Should this fail, the hold lapses by itself.
+		_ = s.h.store.Release(context.WithoutCancel(f.conn.r.Context()), f.cursor)
+	}
+	f.conn.close()
+}
+
+// step reads and writes once. It returns how long to wait for a signal before the next step, if there is one.
+func (f *follower) step(ctx context.Context) (pause time.Duration, more bool) {
+	s, options := f.session, &f.session.h.options
+	// Asked before the read, so that the read finds all that the relays have stored.
+	leaving := !f.stopped.IsZero() && !s.isRelaying(f.cursor.Stream.Name) || s.h.ctx.Err() != nil
+	page, err := s.h.store.Since(ctx, f.cursor)
+	now := time.Now()
+	if err != nil {
+		return f.stumble(err, leaving, now)
+	}
+	if page.Version > s.record.Load().version {
+		s.refresh(false)
+	}
+	f.write(ctx, &page, now)
+
+	pause = min(options.pace(), f.untilIdle(&page, now), f.settleLapsed(ctx, page.Lapsed, now))
+	switch {
+	case page.Finished:
+	case page.Disconnect > 0:
+		f.farewell(page.Disconnect)
+	case pause <= 0 || leaving && (!page.More || now.Sub(f.stopped) > lookAgain):
+		f.farewell(options.Retry)
+	default:
+		more = true
+	}
+	if f.conn.flush(now) != nil {
+		return 0, false
+	}
+	f.cursor.Seq, f.held = page.Next, !page.Finished
+	if page.More {
+		nudge(f.waiter.wake)
+	}
+	return min(pause, f.conn.untilKeepAlive(now)), more
+}
+
+// stumble is the rest of a step whose read has failed. A stream sits out an outage of the store.
+func (f *follower) stumble(err error, leaving bool, now time.Time) (pause time.Duration, more bool) {
+	s := f.session
+	ended := errors.Is(err, store.ErrNotFound)
+	if errors.Is(err, store.ErrReplaced) || errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrAhead) {
+		f.held = false
+	} else {
+		s.noteFailure(err)
+		f.held, f.suspects = !ended, nil
+	}
+	switch x := f.exchange; {
+	case ended && x != nil:
+		// The log went with the session, but this client can still be told.
+		x.abort(errSessionEnded)
+		for _, response := range x.responses() {
+			f.conn.message(nil, response)
+		}
+	case !f.held || leaving:
+		f.farewell(s.h.options.Retry)
+	default:
+		more = true
+	}
+	if f.conn.flush(now) != nil {
+		return 0, false
+	}
+	return min(2*storeRetry, f.conn.untilKeepAlive(now)), more
+}
+
+func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
+	h, getFirst := f.session.h, f.session.record.Load().GetFirst
+	if lost := int(page.Next-f.cursor.Seq) - len(page.Events); lost > 0 {
+		f.conn.comment(fmt.Sprintf("lost %d events: they were evicted from the store", lost))
+		h.eventsLost(ctx, f.conn.info, lost)
+	}
+	replayed := 0
+	for _, event := range page.Events {
+		id := strconv.AppendUint(f.id, event.Seq, 10)
+		if len(event.Data) == 0 && !getFirst {
+			f.conn.prime(id)
+			continue
+		}
+		f.conn.message(id, event.Data)
+		f.active = now
+		if event.Seq <= f.replayEnd {
+			replayed++
+		}
+	}
+	if replayed > 0 {
+		h.eventsReplayed(ctx, f.conn.info, replayed)
+	}
+}
+
+// farewell ends the connection, but not the stream.
+func (f *follower) farewell(retry time.Duration) {
+	if f.session.record.Load().GetFirst {
+		f.conn.event(closeEvent(retry))
+	} else {
+		f.conn.retry(retry)
+	}
+}
+
+// untilIdle returns how much longer the stream may stay quiet.
+func (f *follower) untilIdle(page *store.Page, now time.Time) time.Duration {
+	s, options := f.session, &f.session.h.options
+	if !f.listening() || s.record.Load().hasInitialized() && !options.CloseIdleInitialized {
+		return lookAgain
+	}
+	s.mu.Lock()
+	if len(s.calls) > 0 || page.Leases > 0 {
+		f.active = now
+	} else if s.lastCall.After(f.active) {
+		f.active = s.lastCall
+	}
+	s.mu.Unlock()
+	return options.IdleTimeout - now.Sub(f.active)
+}
+
+// settleLapsed answers for the calls of a replica that has died, and returns when to look again.
+func (f *follower) settleLapsed(ctx context.Context, lapsed []store.Lease, now time.Time) time.Duration {
+	pause, known := lookAgain, f.suspects
+	f.suspects = nil
+	for _, lease := range lapsed {
+		since, ok := known[lease.ID]
+		if !ok {
+			since = now
+		}
+		if f.suspects == nil {
+			f.suspects = map[string]time.Time{}
+		}
+		f.suspects[lease.ID] = since
+		if wait := lapseGrace - now.Sub(since); wait > 0 {
+			pause = min(pause, wait)
+			continue
+		}
+		h := f.session.h
+		if _, err := h.store.Append(ctx, f.cursor.Stream, obituary(lease)); err == nil {
+			h.logger.WarnContext(ctx, "mcpsse: failed a call whose replica has stopped", h.sessionAttr(f.session.id))
+		}
+		pause = min(pause, storeRetry)
+	}
+	return pause
+}

@@ -1,0 +1,133 @@
+package ssehandler
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/option"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// Options configure a [Handler]. A zero field means its default.
+type Options struct {
+	// Store keeps sessions and events. Handlers that share one are replicas. The
+	// default is a new [store.Memory].
+	Store store.Store
+	// Owner names the caller of a request; a session serves only the caller that
+	// opened it. The default is the backend's, if it is a [backend.OwnerNamer].
+	Owner func(r *http.Request) string
+	// Wrap is put around the backend, after its optional interfaces have been read.
+	Wrap func(backend.Handler) backend.Handler
+	// Hooks hear of sessions and streams, in this order.
+	Hooks []backend.Hooks
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+	// RevealSessionID logs session ids, which are secrets, and not their digests.
+	RevealSessionID bool
+
+	// Label is a part of every session id: up to 64 letters, digits and hyphens.
+	// The default is "mcp".
+	Label string
+	// Endpoint is the path or URL to which HTTP+SSE clients are told to POST. Set it
+	// behind a proxy that rewrites paths. The default is the path of their GET.
+	Endpoint string
+
+	// KeepAlive is the silence after which a stream gets a comment. The default is 30 seconds.
+	KeepAlive time.Duration
+	// IdleTimeout closes a listening stream that has had no message and no
+	// running call for so long; its session lives on. The default is 5 minutes.
+	IdleTimeout time.Duration
+	// CloseIdleInitialized applies IdleTimeout to sessions that have initialized
+	// too. They are spared by default, since go-sdk's clients do not survive it.
+	CloseIdleInitialized bool
+	// Retry is how long clients are told to wait before they reconnect. Zero or
+	// less means 5 seconds.
+	Retry time.Duration
+	// WriteTimeout drops a connection on which one write has stalled for so long.
+	// It replaces that of the [http.Server]. The default is 30 seconds.
+	WriteTimeout time.Duration
+	// SessionTTL ends a session that has had no request and no open stream for so
+	// long. The default is 2 hours.
+	SessionTTL time.Duration
+	// UninitializedTTL is SessionTTL until initialize has succeeded. The default
+	// is 5 minutes, or SessionTTL if that is less.
+	UninitializedTTL time.Duration
+
+	// MaxSessions bounds the sessions in the store (503). The default is 100,000.
+	MaxSessions int
+	// MaxSessionCalls bounds one session's running calls on one replica (429). The default is 256.
+	MaxSessionCalls int
+	// MaxStatelessCalls bounds this replica's running calls that have no session
+	// (503). The default is 50,000.
+	MaxStatelessCalls int
+	// MaxRecordBytes bounds what is stored of a session, which is mostly its
+	// initialize params and subscriptions (413). The default is 256 KiB.
+	MaxRecordBytes int
+	// MaxBodyBytes bounds a request body (413). The default is 16 MiB.
+	MaxBodyBytes int
+	// BodyTimeout bounds the time to read a body (408). The default is 60 seconds.
+	BodyTimeout time.Duration
+	// MaxDepth bounds the nesting of a body's JSON (400). The default is 1,000.
+	MaxDepth int
+	// MaxBatch bounds the messages in a batch (400). The default is 256.
+	MaxBatch int
+}
+
+// The pace of the waits that no option sets. The client of a dead replica's call
+// hears within leaseTTL + lookAgain + lapseGrace, which must stay under 15 s.
+const (
+	// quickCall is how long a silent call may run and still be answered as plain JSON.
+	quickCall = 250 * time.Millisecond
+	// lookAgain is how long a waiter relies on signals before it reads the store anyway.
+	lookAgain = 5 * time.Second
+	// storeRetry is the pause after the store has failed.
+	storeRetry = 500 * time.Millisecond
+
+	leaseTTL     = 6 * time.Second
+	leaseRenewal = 2 * time.Second
+	// lapseGrace lets a live replica renew a lease that lapsed while the store was down.
+	lapseGrace = 3 * time.Second
+)
+
+// resolve fills in the defaults and returns the limits on a body.
+func (o *Options) resolve() (jsonrpc.Limits, error) {
+	o.Logger = option.Logger(o.Logger)
+	o.Label = cmp.Or(o.Label, "mcp")
+	o.Retry = cmp.Or(max(o.Retry, 0), 5*time.Second)
+	limits := jsonrpc.Limits{Bytes: o.MaxBodyBytes, Timeout: o.BodyTimeout, Depth: o.MaxDepth, Batch: o.MaxBatch}
+	errs := []error{
+		limits.Resolve(),
+		option.Positive("KeepAlive", &o.KeepAlive, 30*time.Second),
+		option.Positive("IdleTimeout", &o.IdleTimeout, 5*time.Minute),
+		option.Positive("WriteTimeout", &o.WriteTimeout, 30*time.Second),
+		option.Positive("SessionTTL", &o.SessionTTL, 2*time.Hour),
+		option.Positive("MaxSessions", &o.MaxSessions, 100_000),
+		option.Positive("MaxSessionCalls", &o.MaxSessionCalls, 256),
+		option.Positive("MaxStatelessCalls", &o.MaxStatelessCalls, 50_000),
+		option.Positive("MaxRecordBytes", &o.MaxRecordBytes, 256<<10),
+	}
+	errs = append(errs, option.Positive("UninitializedTTL", &o.UninitializedTTL, min(5*time.Minute, o.SessionTTL)))
+	if !protocol.IsWord(o.Label) {
+		errs = append(errs, fmt.Errorf("option Label is %q: use up to 64 letters, digits and hyphens", o.Label))
+	}
+	if u, err := url.Parse(o.Endpoint); o.Endpoint != "" &&
+		(err != nil || strings.ContainsAny(o.Endpoint, "# ") || u.Host == "" && !strings.HasPrefix(u.Path, "/")) {
+		errs = append(errs, fmt.Errorf("option Endpoint is %q: use a path that starts with / or a full URL", o.Endpoint))
+	}
+	return limits, errors.Join(errs...)
+}
+
+// pace is lookAgain, or less where sessions expire so soon that an open stream
+// would not otherwise keep its own alive.
+func (o *Options) pace() time.Duration {
+	return max(min(lookAgain, o.SessionTTL/3, o.UninitializedTTL/3), time.Millisecond)
+}

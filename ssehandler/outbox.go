@@ -1,0 +1,137 @@
+package ssehandler
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+)
+
+const (
+	// outboxBytes is how far a call may run ahead of whoever empties its outbox.
+	outboxBytes = 256 << 10
+	// offerBytes is the same for a sender that may not wait.
+	offerBytes = 8 << 20
+)
+
+// outbox carries the messages of one exchange to a single taker, who gets all
+// that is ready at once. That is what merges appends and flushes: a lone message
+// leaves immediately, and a burst piles up while the taker is busy.
+type outbox struct {
+	ready chan struct{} // one slot; filled when there is something to take
+
+	mu        sync.Mutex // guards the rest
+	contents  parcel
+	bytes     int
+	room      chan struct{} // closed by the next take; nil while no sender waits
+	abandoned bool
+}
+
+// parcel is what an outbox holds at one moment.
+type parcel struct {
+	messages   [][]byte
+	disconnect time.Duration
+	last       bool // every call is settled, and nothing follows but the responses
+}
+
+// put adds a message, and waits for room if need be.
+func (o *outbox) put(ctx context.Context, message []byte) error {
+	o.mu.Lock()
+	for o.bytes >= outboxBytes && !o.contents.last {
+		if o.room == nil {
+			o.room = make(chan struct{})
+		}
+		room := o.room
+		o.mu.Unlock()
+		select {
+		case <-room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		o.mu.Lock()
+	}
+	defer o.mu.Unlock()
+	return o.add(message)
+}
+
+// offer adds a message without waiting, and reports false if there is no room.
+func (o *outbox) offer(message []byte) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.bytes >= offerBytes {
+		return false
+	}
+	_ = o.add(message) // whoever has had the response wants no more
+	return true
+}
+
+func (o *outbox) add(message []byte) error {
+	if o.contents.last {
+		return backend.ErrClosed
+	}
+	if o.abandoned {
+		return nil
+	}
+	if o.bytes == 0 {
+		nudge(o.ready)
+	}
+	o.contents.messages = append(o.contents.messages, message)
+	o.bytes += len(message)
+	return nil
+}
+
+func (o *outbox) disconnectAfter(retry time.Duration) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.contents.last {
+		o.contents.disconnect = retry
+		nudge(o.ready)
+	}
+}
+
+func (o *outbox) close() {
+	o.mu.Lock()
+	o.contents.last = true
+	o.makeRoom()
+	o.mu.Unlock()
+	nudge(o.ready)
+}
+
+// abandon drops all messages from now on: the client is gone and cannot resume.
+func (o *outbox) abandon() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.abandoned, o.contents.messages = true, nil
+	o.makeRoom()
+}
+
+func (o *outbox) isAbandoned() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.abandoned
+}
+
+// onlyResponses reports whether the calls are settled and have sent nothing else.
+func (o *outbox) onlyResponses() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.contents.last && len(o.contents.messages) == 0 && o.contents.disconnect == 0
+}
+
+func (o *outbox) take() parcel {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	taken := o.contents
+	o.contents = parcel{last: taken.last}
+	o.makeRoom()
+	return taken
+}
+
+func (o *outbox) makeRoom() {
+	o.bytes = 0
+	if o.room != nil {
+		close(o.room)
+		o.room = nil
+	}
+}

@@ -1,0 +1,277 @@
+package ssehandler
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// session is this replica's part in a stored session: the calls that it runs,
+// the streams that it reads, and the newest record that it has seen.
+type session struct {
+	h         *Handler
+	id, owner string
+	record    atomic.Pointer[record]
+
+	attachOnce    sync.Once
+	attachRefusal *jsonrpc.Refusal // written under attachOnce
+	updating      sync.Mutex       // spares this replica's updates from conflicting with each other
+
+	mu       sync.Mutex // guards the rest
+	calls    []*call
+	waiters  []*waiter
+	relays   []string // the streams to which calls here are still appending
+	lastUsed time.Time
+	lastCall time.Time   // when a call last ended; kept only while a stream may need it
+	timer    *time.Timer // runs check
+	watching bool        // the timer is at the quick pace of a session with calls
+	released bool
+}
+
+// waiter is a reader that sleeps until its stream changes.
+type waiter struct {
+	stream string
+	wake   chan struct{}
+}
+
+func newSession(h *Handler, stored store.Session, rec *record) *session {
+	s := &session{h: h, id: stored.ID, owner: stored.Owner, lastUsed: time.Now()}
+	s.record.Store(rec)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timer = time.AfterFunc(h.options.UninitializedTTL, s.check)
+	return s
+}
+
+func (s *session) stream(name string) store.StreamID {
+	return store.StreamID{Session: s.id, Name: name}
+}
+
+// markUsed reports false if the session has been released, and must be taken up anew.
+func (s *session) markUsed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastUsed = time.Now()
+	return !s.released
+}
+
+// attach tells the backend of the session, once. Other requests wait for that.
+func (s *session) attach(r *http.Request) *jsonrpc.Refusal {
+	h := s.h
+	if h.keeper == nil {
+		return nil
+	}
+	s.attachOnce.Do(func() {
+		err := errPanicked
+		h.guard("Attach", func() { err = h.keeper.Attach(r, s) })
+		if refused, ok := errors.AsType[*backend.Error](err); ok {
+			s.attachRefusal = &jsonrpc.Refusal{Status: http.StatusBadRequest, Code: refused.Code, Message: refused.Message, Data: refused.Data}
+		} else if err != nil {
+			h.logger.ErrorContext(r.Context(), "mcpsse: Attach failed", h.sessionAttr(s.id), "error", err)
+			s.attachRefusal = jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal, "the backend could not take up the session")
+		}
+	})
+	if s.attachRefusal == nil {
+		return nil
+	}
+	refusal := *s.attachRefusal // each request puts its own id in
+	return &refusal
+}
+
+// release lets go of the session on this replica, unless keep, which runs under
+// the session's lock and may be nil, objects. Calls that still run here fail.
+func (s *session) release(keep func() bool) {
+	h := s.h
+	h.sessions.mu.Lock()
+	s.mu.Lock()
+	releasing := !s.released && (keep == nil || !keep())
+	if releasing {
+		s.released = true
+		s.timer.Stop()
+		h.sessions.byID.Delete(s.id)
+	}
+	calls := slices.Clone(s.calls)
+	s.mu.Unlock()
+	h.sessions.mu.Unlock()
+	if !releasing {
+		return
+	}
+
+	for _, c := range calls {
+		c.abort(errSessionEnded)
+	}
+	s.wakeAll()
+	if h.keeper != nil {
+		s.attachOnce.Do(func() { s.attachRefusal = protocol.SessionNotFound() })
+		if s.attachRefusal == nil {
+			h.guard("Detach", func() { h.keeper.Detach(s) })
+		}
+	}
+}
+
+func (s *session) isReleased() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.released
+}
+
+// check makes up for lost signals, and lets go of a session that has moved to
+// other replicas. The last listener stays: it sends what NotifyOnce is given.
+func (s *session) check() {
+	s.mu.Lock()
+	awaited := slices.ContainsFunc(s.calls, func(c *call) bool { return c.exchange.connected.Load() })
+	s.mu.Unlock()
+	s.refresh(awaited)
+
+	options := &s.h.options
+	s.release(func() bool {
+		next := options.UninitializedTTL
+		if s.watching = len(s.calls) > 0; s.watching {
+			next = options.pace()
+		}
+		s.timer.Reset(next)
+		return s.watching || len(s.waiters)+len(s.relays) > 0 ||
+			s.record.Load().Listener == s.h.replica || time.Since(s.lastUsed) < options.UninitializedTTL
+	})
+}
+
+// refresh reads the record again, as a use or not.
+func (s *session) refresh(use bool) {
+	var stored store.Session
+	var err error
+	if use {
+		stored, err = s.h.store.Touch(s.h.ctx, s.id, s.owner)
+	} else {
+		stored, err = s.h.store.Load(s.h.ctx, s.id)
+	}
+	if err == nil {
+		err = s.adopt(stored)
+	}
+	s.noteFailure(err)
+}
+
+// noteFailure draws the conclusion from a store's error, which may be nil.
+func (s *session) noteFailure(err error) {
+	if errors.Is(err, store.ErrNotFound) {
+		s.release(nil)
+	} else if err != nil {
+		s.h.storeFailed(err)
+	}
+}
+
+// adopt takes a stored record if it is newer than the one in hand, and acts on what has changed.
+func (s *session) adopt(stored store.Session) error {
+	old := s.record.Load()
+	if stored.Version <= old.version {
+		return nil
+	}
+	rec, err := decodeRecord(stored)
+	if err != nil {
+		return err
+	}
+	for !s.record.CompareAndSwap(old, rec) {
+		if old = s.record.Load(); rec.version <= old.version {
+			return nil
+		}
+	}
+	s.applyCancellations(rec)
+	if keeper := s.h.keeper; keeper != nil && !rec.sameState(old) {
+		go s.h.guard("Sync", func() { keeper.Sync(s) })
+	}
+	return nil
+}
+
+// update stores a changed record, and starts over if another replica was
+// first. The change gets a copy, and may veto it by returning false.
+func (s *session) update(ctx context.Context, change func(*record) bool) error {
+	s.updating.Lock()
+	defer s.updating.Unlock()
+	for {
+		next := *s.record.Load()
+		if !change(&next) {
+			return nil
+		}
+		stored := store.Session{ID: s.id, Owner: s.owner, TTL: s.h.options.UninitializedTTL, Version: next.version, Data: next.encode()}
+		if next.hasInitialized() {
+			stored.TTL = s.h.options.SessionTTL
+		}
+		err := s.h.store.Update(ctx, stored)
+		if err == nil {
+			stored.Version++
+			return s.adopt(stored)
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		if stored, err = s.h.store.Load(ctx, s.id); err != nil {
+			return err
+		}
+		if stored.Version < next.version { // the store has lost its newest writes
+			behind := next
+			behind.version = 0
+			s.record.Store(&behind)
+		}
+		if err := s.adopt(stored); err != nil {
+			return err
+		}
+	}
+}
+
+// watch returns a waiter that is woken whenever a stream may have changed, until unwatch.
+func (s *session) watch(stream string) *waiter {
+	w := &waiter{stream: stream, wake: make(chan struct{}, 1)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiters = append(s.waiters, w)
+	return w
+}
+
+func (s *session) unwatch(w *waiter) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.waiters = without(s.waiters, w)
+}
+
+func (s *session) wake(stream string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.waiters {
+		if w.stream == stream {
+			nudge(w.wake)
+		}
+	}
+}
+
+func (s *session) wakeAll() (hasCalls bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range s.waiters {
+		nudge(w.wake)
+	}
+	return len(s.calls) > 0
+}
+
+// nudge fills a channel of one slot, unless it is full already.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// without removes the first item that equals unwanted.
+func without[T comparable](items []T, unwanted T) []T {
+	if i := slices.Index(items, unwanted); i >= 0 {
+		return slices.Delete(items, i, i+1)
+	}
+	return items
+}

@@ -1,0 +1,144 @@
+package ssehandler
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/shrinking"
+)
+
+// lastWords is how long Shutdown, once out of time, lets the errors of the calls
+// that it cut short take to reach the store and the clients.
+const lastWords = 500 * time.Millisecond
+
+// Shutdown retires this replica and leaves stored sessions intact. New calls and
+// sessions get 503, listening streams end with a retry hint, and running calls
+// finish; their clients can still answer, cancel and resume meanwhile. If ctx
+// ends first, the remaining calls fail and Shutdown returns the context's error.
+//
+// [http.Server.Shutdown] alone ends listening streams too, but does not wait
+// for a call whose client has disconnected.
+func (h *Handler) Shutdown(ctx context.Context) error {
+	h.load.drain()
+	err := h.load.await(ctx)
+	if err != nil {
+		for _, c := range h.runningCalls() {
+			c.abort(errShutDown)
+		}
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWords)
+		defer cancel()
+		_ = h.load.await(grace) // a backend that ignores its context is left behind
+	}
+	h.retire.Do(func() {
+		h.cancel()
+		h.sweeper.Stop()
+		h.unsubscribe()
+		for _, s := range h.sessions.all() {
+			s.release(nil)
+		}
+	})
+	return err
+}
+
+func (h *Handler) runningCalls() []*call {
+	h.load.mu.Lock()
+	calls := slices.Collect(h.load.stateless.Values())
+	h.load.mu.Unlock()
+	for _, s := range h.sessions.all() {
+		s.mu.Lock()
+		calls = append(calls, s.calls...)
+		s.mu.Unlock()
+	}
+	return calls
+}
+
+func shuttingDown() *jsonrpc.Refusal { return unavailable("the server is shutting down: try again") }
+
+// workload is what the handler is busy with, and whether it may take on more.
+type workload struct {
+	busy        atomic.Int64  // requests, calls and relays
+	quiet       chan struct{} // one slot; filled when busy falls to zero while draining
+	draining    atomic.Bool
+	anyStopping atomic.Bool // the handler, or one of its servers, is shutting down
+	servers     sync.Map    // *http.Server to *stopSignal
+
+	mu        sync.Mutex
+	stateless shrinking.Map[*call, *call]
+}
+
+type stopSignal struct {
+	once sync.Once
+	c    chan struct{}
+}
+
+func (l *workload) enter() { l.busy.Add(1) }
+
+func (l *workload) leave() {
+	if l.busy.Add(-1) == 0 && l.draining.Load() {
+		nudge(l.quiet)
+	}
+}
+
+func (l *workload) await(ctx context.Context) error {
+	for l.busy.Load() > 0 {
+		select {
+		case <-l.quiet:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	nudge(l.quiet) // for a second Shutdown that waits too
+	return nil
+}
+
+func (l *workload) admitStateless(c *call, limit int) *jsonrpc.Refusal {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stateless.Len() >= limit {
+		return unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", limit)
+	}
+	l.stateless.Set(c, c)
+	return nil
+}
+
+func (l *workload) dismissStateless(c *call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stateless.Delete(c)
+}
+
+// stopping returns a channel that closes when the server of r, or the handler,
+// begins to shut down. Every request asks, since a server tells only those who
+// have registered before it begins.
+func (l *workload) stopping(r *http.Request) <-chan struct{} {
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if known, ok := l.servers.Load(server); ok {
+		return known.(*stopSignal).c
+	}
+	known, raced := l.servers.LoadOrStore(server, &stopSignal{c: make(chan struct{})})
+	signal := known.(*stopSignal)
+	if server != nil && !raced {
+		server.RegisterOnShutdown(func() { l.stop(signal) })
+	}
+	if l.draining.Load() {
+		l.stop(signal)
+	}
+	return signal.c
+}
+
+func (l *workload) stop(signal *stopSignal) {
+	l.anyStopping.Store(true)
+	signal.once.Do(func() { close(signal.c) })
+}
+
+func (l *workload) drain() {
+	l.draining.Store(true)
+	for _, signal := range l.servers.Range {
+		l.stop(signal.(*stopSignal))
+	}
+}
