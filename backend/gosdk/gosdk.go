@@ -1,0 +1,151 @@
+// Package gosdk serves an [mcp.Server] of the official Go SDK, unchanged, as a backend.
+//
+// Each session has one SDK connection on each replica that serves it, restored
+// from the stored session where need be. A request under revision 2026-07-28 has
+// a connection to itself. Sessions are bound to the UserID of [auth.TokenInfo].
+package gosdk
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/shrinking"
+)
+
+// New returns a backend that serves server, and implements all of package
+// backend's optional interfaces. At the first request it adds one receiving
+// middleware to server, outside those that it has by then. It panics if server is nil.
+func New(server *mcp.Server) backend.Handler {
+	if server == nil {
+		panic("gosdk: the server is nil")
+	}
+	h := &host{server: server}
+	return &adapter{pick: func(*http.Request) *host { return h }, revisions: h.probe().revisions}
+}
+
+// NewFunc is [New] with a server chosen by the request, as in
+// [mcp.NewStreamableHTTPHandler]. A nil server refuses the request with 400.
+//
+// getServer is called when a replica takes up a session, so it must choose alike
+// for all of that session's requests; and up to twice for a request without one.
+func NewFunc(getServer func(*http.Request) *mcp.Server) backend.Handler {
+	hosts := &hostCache{}
+	return &adapter{
+		pick:      func(r *http.Request) *host { return hosts.get(getServer(r)) },
+		revisions: mcp.SupportedProtocolVersions(),
+	}
+}
+
+type adapter struct {
+	pick      func(*http.Request) *host // nil if there is no server for the request
+	revisions []string
+
+	mu      sync.RWMutex
+	tenants shrinking.Map[backend.Session, *tenant]
+}
+
+var (
+	_ backend.SessionKeeper  = (*adapter)(nil)
+	_ backend.OwnerNamer     = (*adapter)(nil)
+	_ backend.RevisionLister = (*adapter)(nil)
+	_ backend.ParamDeclarer  = (*adapter)(nil)
+)
+
+var errNoServer = &backend.Error{Code: jsonrpc.CodeInvalidRequest, Message: "no server is available for this request"}
+
+func (a *adapter) Handle(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+	if req.Session != nil {
+		t := a.tenant(req.Session)
+		if t == nil {
+			return nil, backend.ErrClosed
+		}
+		return t.handle(ctx, req)
+	}
+	h := a.pick(req.HTTP)
+	if h == nil {
+		return nil, errNoServer
+	}
+	// A shared connection would keep the identity of the first client to use it.
+	l, err := h.connect(nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer l.sdk.Close() //nolint:errcheck // it reports only our own Close, which cannot fail
+	if req.ID == nil {
+		return nil, errors.Join(l.notify(ctx, req), l.flush(ctx))
+	}
+	return l.call(ctx, req)
+}
+
+func (a *adapter) tenant(s backend.Session) *tenant {
+	a.mu.RLock()
+	defer a.mu.RUnlock()
+	return a.tenants.Get(s)
+}
+
+func (a *adapter) Attach(r *http.Request, s backend.Session) error {
+	h := a.pick(r)
+	if h == nil {
+		return errNoServer
+	}
+	t := &tenant{host: h, session: s}
+	t.token.Store(auth.TokenInfoFromContext(r.Context()))
+	if _, err := t.sync(false); err != nil {
+		t.leave()
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.tenants.Set(s, t)
+	return nil
+}
+
+func (a *adapter) Sync(s backend.Session) {
+	if t := a.tenant(s); t != nil {
+		_, _ = t.sync(false) // the session's next request tries again, and reports it
+	}
+}
+
+func (a *adapter) Detach(s backend.Session) {
+	a.mu.Lock()
+	t := a.tenants.Get(s)
+	a.tenants.Delete(s)
+	a.mu.Unlock()
+	if t != nil {
+		t.leave()
+	}
+}
+
+func (a *adapter) Owner(r *http.Request) string {
+	if token := auth.TokenInfoFromContext(r.Context()); token != nil {
+		return token.UserID
+	}
+	return ""
+}
+
+// Revisions leaves out any that a newer SDK speaks and the transport does not.
+func (a *adapter) Revisions() []string {
+	return slices.DeleteFunc(slices.Clone(a.revisions), func(name string) bool { return !isKnownRevision(name) })
+}
+
+func isKnownRevision(name string) bool {
+	_, ok := protocol.Lookup(name)
+	return ok
+}
+
+func (a *adapter) ParamHeaders(r *http.Request, tool string) map[string][]string {
+	if h := a.pick(r); h != nil {
+		return h.paramHeaders(r.Context(), tool)
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package gosdk
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+)
+
+// link is one connection to the SDK, as its [mcp.Transport] and [mcp.Connection].
+// This file is the way in; write.go is the way out.
+type link struct {
+	session  backend.Session // nil if the link serves one request without a session
+	sdk      *mcp.ServerSession
+	incoming chan sdkrpc.Message
+	closed   chan struct{}
+	closing  sync.Once
+
+	// initialized says that initialize went through this link, or that it was restored with its params.
+	initialized atomic.Bool
+
+	mu      sync.Mutex
+	calls   map[sdkrpc.ID]*call
+	renamed int
+}
+
+// call is a request that is with the SDK.
+type call struct {
+	link     *link
+	ctx      context.Context
+	request  *backend.Request
+	message  sdkrpc.Request
+	extra    mcp.RequestExtra
+	replay   bool  // it repeats what the server has accepted on another replica
+	panicked error // written before the response is
+	response chan *sdkrpc.Response
+}
+
+func newLink(session backend.Session) *link {
+	return &link{session: session, incoming: make(chan sdkrpc.Message, 1), closed: make(chan struct{}), calls: map[sdkrpc.ID]*call{}}
+}
+
+func (l *link) Connect(context.Context) (mcp.Connection, error) { return l, nil }
+
+// SupportsProtocolVersion keeps server/discover to what the transport serves.
+func (l *link) SupportsProtocolVersion(name string) bool { return isKnownRevision(name) }
+
+func (l *link) SessionID() string {
+	if l.session == nil {
+		return ""
+	}
+	return l.session.ID()
+}
+
+func (l *link) Read(context.Context) (sdkrpc.Message, error) {
+	select {
+	case message := <-l.incoming:
+		return message, nil
+	case <-l.closed:
+		return nil, io.EOF
+	}
+}
+
+// Close is the SDK's. If the link is still in use, the application has closed
+// the ServerSession, which ends the session as it does behind the SDK's handler.
+func (l *link) Close() error {
+	if l.shut() && l.session != nil {
+		// The SDK holds its connection's lock, and ending the session comes back here.
+		go l.session.Terminate(context.Background()) //nolint:errcheck // an unreachable session expires
+	}
+	return nil
+}
+
+// shut makes the SDK wind the connection down, and reports whether it was open.
+func (l *link) shut() (wasOpen bool) {
+	l.closing.Do(func() {
+		wasOpen = true
+		close(l.closed)
+	})
+	return wasOpen
+}
+
+// abandon closes the link without ending the session, or waiting for its handlers.
+func (l *link) abandon() {
+	l.shut()
+	go l.sdk.Close() //nolint:errcheck // it stops the SDK's keep-alive, and reports only our own Close
+}
+
+func (l *link) deliver(ctx context.Context, message sdkrpc.Message) error {
+	select {
+	case l.incoming <- message:
+		return nil
+	case <-l.closed:
+		return backend.ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func extraOf(ctx context.Context, req *backend.Request) mcp.RequestExtra {
+	return mcp.RequestExtra{TokenInfo: auth.TokenInfoFromContext(ctx), Header: req.HTTP.Header}
+}
+
+// notify does not wait for the handler, which may itself be waiting for the
+// client. The SDK handles a notification before any message that follows it.
+func (l *link) notify(ctx context.Context, req *backend.Request) error {
+	extra := extraOf(ctx, req)
+	return l.deliver(ctx, &sdkrpc.Request{Method: req.Method, Params: req.Params, Extra: &extra})
+}
+
+// flush returns once the SDK has queued all that was delivered, after which
+// closing the session waits for the handlers and drops nothing. The SDK ignores
+// a response that it did not ask for, and the second fits only after it has
+// come back for the first.
+func (l *link) flush(ctx context.Context) error {
+	return errors.Join(l.deliver(ctx, &sdkrpc.Response{}), l.deliver(ctx, &sdkrpc.Response{}))
+}
+
+// call hands the SDK a request and waits for its handler to return. The handler
+// sees ctx, so that needs no cancellation of its own.
+func (l *link) call(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+	c := &call{ctx: ctx, request: req, extra: extraOf(ctx, req)}
+	c.extra.CloseSSEStream = func(args mcp.CloseSSEStreamArgs) { req.Disconnect(args.RetryAfter) }
+	return l.run(c)
+}
+
+func (l *link) run(c *call) (json.RawMessage, error) {
+	c.link, c.response = l, make(chan *sdkrpc.Response, 1)
+	c.message = sdkrpc.Request{ID: l.register(c), Method: c.request.Method, Params: c.request.Params, Extra: &c.extra}
+	if err := l.deliver(c.ctx, &c.message); err != nil {
+		l.unregister(c.message.ID)
+		return nil, err
+	}
+	select {
+	case response := <-c.response:
+		return c.outcome(response)
+	case <-l.closed:
+		select {
+		case response := <-c.response:
+			return c.outcome(response)
+		default:
+			return nil, &backend.Error{Code: backend.CodeInternalError, Message: "the session ended before the call did"}
+		}
+	}
+}
+
+// outcome converts a response as the SDK does when it encodes one.
+func (c *call) outcome(response *sdkrpc.Response) (json.RawMessage, error) {
+	if c.panicked != nil {
+		return nil, c.panicked
+	}
+	if response.Error == nil {
+		return response.Result, nil
+	}
+	failure := &backend.Error{Code: backend.CodeInternalError, Message: response.Error.Error()}
+	if wire, ok := errors.AsType[*sdkrpc.Error](response.Error); ok {
+		failure.Code, failure.Data = int(wire.Code), wire.Data
+	}
+	return nil, failure
+}
+
+// register returns the id under which the SDK is to know c. That is the client's
+// own, which under 2026-07-28 is also the subscription's; but the SDK refuses one
+// that is in flight, and real clients send such.
+func (l *link) register(c *call) sdkrpc.ID {
+	var id sdkrpc.ID
+	if text, ok := jsonrpc.String(c.request.ID); ok {
+		id, _ = sdkrpc.MakeID(text)
+	} else {
+		id, _ = sdkrpc.MakeID(json.Number(c.request.ID)) // what it cannot hold is renamed below
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for !id.IsValid() || l.calls[id] != nil {
+		l.renamed++
+		id, _ = sdkrpc.MakeID("mcpsse-" + strconv.Itoa(l.renamed))
+	}
+	l.calls[id] = c
+	return id
+}
+
+func (l *link) unregister(id sdkrpc.ID) *call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.calls[id]
+	delete(l.calls, id)
+	return c
+}
+
+// find returns the call behind a request that the SDK has decoded, or nil.
+func (l *link) find(req mcp.Request) *call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c := l.calls[req.GetID()]; c != nil && req.GetExtra() == &c.extra {
+		return c
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsse/mcpsse/middleware"
+)
+
+func addTools(server *mcp.Server, stack *middleware.Stack) {
+	mcp.AddTool(server, &mcp.Tool{Name: "echo", Description: "Returns the text."}, echo)
+	mcp.AddTool(server, &mcp.Tool{Name: "count", Description: "Counts to n, and reports each step as progress."}, count)
+	mcp.AddTool(server, &mcp.Tool{Name: "confirm", Description: "Asks the user, and returns the action chosen."}, confirm)
+	mcp.AddTool(server, &mcp.Tool{Name: "announce", Description: "Tells every client that the list of tools has changed."},
+		func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+			if err := stack.Broadcast(ctx, "notifications/tools/list_changed", nil); err != nil {
+				return nil, nil, err
+			}
+			return text("announced"), nil, nil
+		})
+}
+
+func text(s string) *mcp.CallToolResult {
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: s}}}
+}
+
+type echoArgs struct {
+	Text string `json:"text" jsonschema:"the text to return"`
+}
+
+func echo(_ context.Context, _ *mcp.CallToolRequest, args echoArgs) (*mcp.CallToolResult, any, error) {
+	return text(args.Text), nil, nil
+}
+
+type countArgs struct {
+	N          int `json:"n" jsonschema:"the number to count to"`
+	IntervalMS int `json:"interval_ms,omitempty" jsonschema:"the pause before each step, in milliseconds"`
+}
+
+func count(ctx context.Context, req *mcp.CallToolRequest, args countArgs) (*mcp.CallToolResult, any, error) {
+	if args.N < 0 || args.IntervalMS < 0 {
+		return nil, nil, errors.New("n and interval_ms must not be negative")
+	}
+	token := req.Params.GetProgressToken()
+	for step := 1; step <= args.N; step++ {
+		if err := pause(ctx, time.Duration(args.IntervalMS)*time.Millisecond); err != nil {
+			return nil, nil, err
+		}
+		if token == nil { // progress goes only to a client that has asked for it
+			continue
+		}
+		progress := &mcp.ProgressNotificationParams{ProgressToken: token, Progress: float64(step), Total: float64(args.N)}
+		if err := req.Session.NotifyProgress(ctx, progress); err != nil {
+			return nil, nil, err
+		}
+	}
+	return text(fmt.Sprintf("counted %d", args.N)), nil, nil
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// confirm asks in the way of revision 2026-07-28: it returns its question, and is
+// called again with the answer. For older clients the SDK makes that an elicitation request.
+func confirm(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+	if answer, ok := req.Params.InputResponses["confirm"].(*mcp.ElicitResult); ok {
+		return text(answer.Action), nil, nil
+	}
+	question := &mcp.ElicitParams{Message: "Go ahead?", RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{}}}
+	return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"confirm": question}}, nil, nil
+}

@@ -1,0 +1,91 @@
+package middleware
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/mcpsse/mcpsse/backend"
+)
+
+// The names of the built-in plugins, in the order in which a request meets them.
+const (
+	Tracing = "tracing"
+	Origin  = "origin"
+	// Auth is the place of [Options.Auth]. It is in the stack even when that is nil.
+	Auth    = "auth"
+	Headers = "headers"
+	Deletes = "deletes"
+)
+
+// Plugin is one named layer of the stack. Any of its parts may be left out.
+type Plugin struct {
+	// Name is unique in its stack.
+	Name string
+	// Middleware sees each HTTP request.
+	Middleware func(http.Handler) http.Handler
+	// Wrap sees each request and notification on its way to the backend.
+	// Wrappers nest in the same order as middlewares.
+	Wrap func(backend.Handler) backend.Handler
+	// Hooks are called beside those of all other plugins.
+	Hooks backend.Hooks
+}
+
+// Edit is a change to the plugins of a stack. [New] makes edits in order, and
+// fails if one names a plugin that is not there.
+type Edit struct {
+	target string
+	// The target's index is the start of the range [from, to) that plugins replace.
+	from, to int
+	plugins  []Plugin
+}
+
+// Before puts a plugin outside the named one, so that a request meets it first.
+func Before(name string, plugin Plugin) Edit {
+	return Edit{target: name, plugins: []Plugin{plugin}}
+}
+
+// After puts a plugin just inside the named one.
+func After(name string, plugin Plugin) Edit {
+	return Edit{target: name, from: 1, to: 1, plugins: []Plugin{plugin}}
+}
+
+// Replace puts a plugin in the place of the named one, whose name it takes if it has none.
+func Replace(name string, plugin Plugin) Edit {
+	if plugin.Name == "" {
+		plugin.Name = name
+	}
+	return Edit{target: name, to: 1, plugins: []Plugin{plugin}}
+}
+
+// Remove takes the named plugin out.
+func Remove(name string) Edit {
+	return Edit{target: name, to: 1}
+}
+
+func (e Edit) apply(plugins []Plugin) ([]Plugin, error) {
+	present := names(plugins)
+	at := slices.Index(present, e.target)
+	if at < 0 {
+		return nil, fmt.Errorf("there is no plugin %q: the stack has %q", e.target, present)
+	}
+	present = slices.Delete(present, at+e.from, at+e.to)
+	for _, plugin := range e.plugins {
+		if plugin.Name == "" {
+			return nil, errors.New("a plugin has no Name")
+		}
+		if slices.Contains(present, plugin.Name) {
+			return nil, fmt.Errorf("there is a plugin %q already: use Replace, or another Name", plugin.Name)
+		}
+	}
+	return slices.Replace(plugins, at+e.from, at+e.to, e.plugins...), nil
+}
+
+func names(plugins []Plugin) []string {
+	list := make([]string, len(plugins))
+	for i, plugin := range plugins {
+		list[i] = plugin.Name
+	}
+	return list
+}

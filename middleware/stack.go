@@ -1,0 +1,144 @@
+// Package middleware composes the whole transport: an ordered stack of named
+// plugins around the core handler. A request travels
+//
+//	tracing → origin → auth → headers → deletes → ssehandler → backend
+//
+// and no body is read before origin and auth have passed it.
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/deletes"
+	"github.com/mcpsse/mcpsse/headers"
+	"github.com/mcpsse/mcpsse/origin"
+	"github.com/mcpsse/mcpsse/ssehandler"
+	"github.com/mcpsse/mcpsse/tracing"
+)
+
+// Options configure a [Stack]. The zero value serves loopback clients from a memory store.
+type Options struct {
+	// Auth is your own authentication. It runs after preflight requests have been
+	// answered, and before any body is read.
+	Auth func(http.Handler) http.Handler
+	// Logger is for every part that has none of its own. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// Core configures sessions, streams and the store.
+	Core ssehandler.Options
+	// Origin says which browsers and hosts are let in.
+	Origin origin.Options
+	// Headers takes the body limits that it leaves zero from Core, and its
+	// Revisions and ParamHeaders from the backend.
+	Headers headers.Options
+	// Tracing says where spans and metrics go.
+	Tracing tracing.Options
+}
+
+// Stack is an MCP endpoint. Mount it for all methods at one path.
+type Stack struct {
+	core    *ssehandler.Handler
+	handler http.Handler
+}
+
+// New builds the stack around a backend, and then makes the edits. Its error
+// names the option or the plugin at fault.
+func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
+	options.share(b)
+	s := &Stack{}
+	plugins, err := s.builtins(&options)
+	for _, edit := range edits {
+		if err == nil {
+			plugins, err = edit.apply(plugins)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("middleware: %w", err)
+	}
+
+	var middlewares []func(http.Handler) http.Handler
+	var wrappers []func(backend.Handler) backend.Handler
+	core := options.Core
+	core.Hooks = slices.Clone(core.Hooks)
+	for _, plugin := range plugins {
+		middlewares, wrappers = append(middlewares, plugin.Middleware), append(wrappers, plugin.Wrap)
+		core.Hooks = append(core.Hooks, plugin.Hooks)
+	}
+	core.Wrap = nest(append(wrappers, core.Wrap))
+	if s.core, err = ssehandler.New(b, core); err != nil {
+		return nil, fmt.Errorf("middleware: %w", err)
+	}
+	s.handler = nest(middlewares)(s.core)
+	return s, nil
+}
+
+// share passes on what one part knows and another needs.
+func (o *Options) share(b backend.Handler) {
+	for _, logger := range []**slog.Logger{&o.Core.Logger, &o.Origin.Logger, &o.Headers.Logger} {
+		*logger = cmp.Or(*logger, o.Logger)
+	}
+	// Both parts apply the body limits, so one that is raised must be raised in both.
+	h, core := &o.Headers, &o.Core
+	shareLimit(&h.MaxBodyBytes, &core.MaxBodyBytes)
+	shareLimit(&h.BodyTimeout, &core.BodyTimeout)
+	shareLimit(&h.MaxDepth, &core.MaxDepth)
+	shareLimit(&h.MaxBatch, &core.MaxBatch)
+	if lister, ok := b.(backend.RevisionLister); ok && len(h.Revisions) == 0 {
+		h.Revisions = lister.Revisions()
+	}
+	if declarer, ok := b.(backend.ParamDeclarer); ok && h.ParamHeaders == nil {
+		h.ParamHeaders = declarer.ParamHeaders
+	}
+}
+
+func shareLimit[T comparable](a, b *T) { *a, *b = cmp.Or(*a, *b), cmp.Or(*b, *a) }
+
+func (s *Stack) builtins(options *Options) ([]Plugin, error) {
+	instruments, tracingErr := tracing.NewInstruments(options.Tracing)
+	checkOrigin, originErr := origin.New(options.Origin)
+	checkHeaders, headersErr := headers.New(options.Headers)
+	// The core does not exist yet: it needs the plugins' hooks.
+	terminate := func(r *http.Request, id string) error { return s.core.Delete(r, id) }
+	serveDelete, deletesErr := deletes.New(terminate, deletes.Options{Logger: options.Logger})
+	return []Plugin{
+		{Name: Tracing, Middleware: instruments.Middleware, Wrap: instruments.Wrap, Hooks: instruments.Hooks},
+		{Name: Origin, Middleware: checkOrigin},
+		{Name: Auth, Middleware: options.Auth},
+		{Name: Headers, Middleware: checkHeaders},
+		{Name: Deletes, Middleware: serveDelete},
+	}, errors.Join(tracingErr, originErr, headersErr, deletesErr)
+}
+
+// ServeHTTP implements [http.Handler].
+func (s *Stack) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
+
+// Send puts one event on a session's listening stream. See [ssehandler.Handler.Send].
+func (s *Stack) Send(ctx context.Context, sessionID string, data []byte) error {
+	return s.core.Send(ctx, sessionID, data)
+}
+
+// Broadcast sends a notification to all who should get it. See [ssehandler.Handler.Broadcast].
+func (s *Stack) Broadcast(ctx context.Context, method string, params json.RawMessage) error {
+	return s.core.Broadcast(ctx, method, params)
+}
+
+// Close ends the connection of a session's listening stream. See [ssehandler.Handler.Close].
+func (s *Stack) Close(ctx context.Context, sessionID string) error {
+	return s.core.Close(ctx, sessionID)
+}
+
+// Terminate ends a session. See [ssehandler.Handler.Terminate].
+func (s *Stack) Terminate(ctx context.Context, sessionID string) error {
+	return s.core.Terminate(ctx, sessionID)
+}
+
+// Shutdown waits for running calls and retires this replica. See [ssehandler.Handler.Shutdown].
+func (s *Stack) Shutdown(ctx context.Context) error { return s.core.Shutdown(ctx) }
