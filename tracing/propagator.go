@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/propagation"
@@ -64,8 +63,7 @@ func (p propagator) intoParams(ctx context.Context, params []byte) []byte {
 	fields := propagation.MapCarrier{}
 	current.Inject(baggage.ContextWithoutBaggage(ctx), fields)
 	// Bad params stay as they are, for the transport to refuse.
-	value := jsontext.Value(params)
-	if len(fields) == 0 || len(params) > 0 && (!value.IsValid() || value.Kind() != '{' && value.Kind() != 'n') {
+	if len(fields) == 0 || !jsonrpc.IsParams(params) {
 		return params
 	}
 	meta := jsonrpc.Member(params, "_meta")

@@ -111,6 +111,13 @@ func AppendError(dst, id []byte, code int, message string, data []byte) []byte {
 	return append(dst, "}}"...)
 }
 
+// IsParams reports whether raw, which has not been scanned, is empty, null or an
+// object without duplicate names: one that [WithMember] copies whole.
+func IsParams(raw []byte) bool {
+	value := jsontext.Value(raw)
+	return len(raw) == 0 || value.IsValid() && (value.Kind() == '{' || value.Kind() == 'n')
+}
+
 // WithMember returns a copy of a JSON object, which may be nil, in which name has the raw value.
 func WithMember(object []byte, name string, value []byte) []byte {
 	dst := []byte{'{'}

@@ -1,0 +1,34 @@
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/mcpsse/mcpsse/internal/mcptest"
+)
+
+var programs mcptest.Programs
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(removePrograms{m}) }
+
+type removePrograms struct{ *testing.M }
+
+func (m removePrograms) Run() int {
+	defer programs.Remove()
+	return m.M.Run()
+}
+
+func fullCommand(t *testing.T, args ...string) *exec.Cmd {
+	return exec.Command(programs.Path(t, "examples/full"), append([]string{"-addr", "127.0.0.1:0"}, args...)...)
+}
+
+func startFull(t *testing.T, args ...string) *mcptest.Process {
+	return mcptest.Start(t, fullCommand(t, args...))
+}
+
+func countParams(n, intervalMS int) string {
+	return fmt.Sprintf(`{"name":"count","arguments":{"n":%d,"interval_ms":%d},"_meta":{"progressToken":"p"}}`, n, intervalMS)
+}

@@ -1,0 +1,84 @@
+package repo
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	module = "github.com/mcpsse/mcpsse/"
+	root   = "../.."
+)
+
+// mayImport is what each public package may import, besides the standard library
+// and internal/. An entry that ends in a slash covers all below it.
+var mayImport = map[string][]string{
+	"middleware":       {"origin", "headers", "deletes", "tracing", "ssehandler", "store", "backend"},
+	"origin":           {"github.com/rs/cors"},
+	"headers":          {},
+	"deletes":          {},
+	"tracing":          {"backend", "go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/"},
+	"ssehandler":       {"store", "backend"},
+	"store":            {},
+	"store/redisstore": {"store", "github.com/redis/go-redis/v9"},
+	"store/storetest":  {"store", "github.com/stretchr/testify/"},
+	"backend":          {},
+	"backend/gosdk":    {"backend", "github.com/modelcontextprotocol/go-sdk/"},
+}
+
+// list runs go list and returns the rest of each line by its first word, with
+// this module's own packages under their short names.
+func list(t *testing.T, format string, args ...string) map[string][]string {
+	cmd := exec.Command("go", append([]string{"list", "-f", format}, args...)...)
+	cmd.Dir = root
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	packages := map[string][]string{}
+	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {
+		if words := strings.Fields(line); len(words) > 0 {
+			packages[words[0]] = words[1:]
+		}
+	}
+	return packages
+}
+
+func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
+	t.Parallel()
+	packages := list(t, `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+	standard := list(t, "{{.ImportPath}}", "std")
+	isInternal := func(path string) bool { return strings.HasPrefix(path, "internal/") }
+	require.Contains(t, packages, "ssehandler")
+
+	for pkg, imports := range packages {
+		allowed, public := mayImport[pkg]
+		switch {
+		case isInternal(pkg):
+			continue
+		case strings.HasPrefix(pkg, "examples/"):
+			assert.False(t, slices.ContainsFunc(imports, isInternal), "%s is to be copied, so it must not import internal/", pkg)
+			continue
+		}
+		require.True(t, public, "%s has no place in the layout", pkg)
+		for _, path := range imports {
+			if isInternal(path) {
+				// Or an internal package could smuggle in what the table forbids.
+				for _, indirect := range packages[path] {
+					_, ok := standard[indirect]
+					assert.True(t, ok || isInternal(indirect) || strings.HasPrefix(indirect, "github.com/go-json-experiment/json"),
+						"%s imports %s through %s", pkg, indirect, path)
+				}
+				continue
+			}
+			_, ok := standard[path]
+			ok = ok || slices.ContainsFunc(allowed, func(entry string) bool {
+				return entry == path || strings.HasSuffix(entry, "/") && strings.HasPrefix(path, entry)
+			})
+			assert.True(t, ok && !strings.HasPrefix(path, "go.opentelemetry.io/otel/sdk"), "%s imports %s", pkg, path)
+		}
+	}
+}
