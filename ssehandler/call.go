@@ -25,8 +25,6 @@ var (
 	errInternal     = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "internal error: the server's log has the cause"}
 )
 
-var errPanicked = errors.New("panic")
-
 // outcome is how a call ended.
 type outcome struct {
 	result []byte // on one line
@@ -58,6 +56,9 @@ func (c *call) run() {
 		c.cancel(nil)
 		x.h.load.leave()
 	}()
+	if c.settled.Load() {
+		return // cancelled before it began
+	}
 	if x.session != nil && c.Method == protocol.MethodDiscover {
 		// A client that probes over HTTP+SSE must fall back to initialize.
 		result.failure = jsonrpc.Refuse(0, jsonrpc.CodeMethodNotFound, "server/discover is not served in a session: send initialize")
@@ -96,6 +97,9 @@ func (h *Handler) invoke(ctx context.Context, req *backend.Request) outcome {
 func (c *call) record(result outcome) outcome {
 	s, h := c.exchange.session, c.exchange.h
 	opening := c.Method == protocol.MethodInitialize && !s.record.Load().GetFirst
+	if opening && c.settled.Load() {
+		result = outcome{failure: errCancelled} // no client will ever use the session
+	}
 	if result.failure == nil {
 		if refusal := c.store(result.result); refusal != nil {
 			result = outcome{failure: refusal}
@@ -120,7 +124,7 @@ func (c *call) store(result []byte) (refusal *jsonrpc.Refusal) {
 		req.Revision = chosen
 	}
 	err := s.update(h.ctx, func(rec *record) bool {
-		refusal = rec.checkRoom(&req, h.options.MaxRecordBytes) // again: other calls may have grown it
+		refusal = rec.check(&req, h.options.MaxRecordBytes) // again: other calls may have changed it
 		rec.apply(&req)
 		return refusal == nil
 	})
@@ -175,6 +179,9 @@ func (c *call) Call(ctx context.Context, method string, params json.RawMessage) 
 	s := c.exchange.session
 	if s == nil {
 		return nil, fmt.Errorf("protocol version %s has no requests to the client: %w", c.Revision, errors.ErrUnsupported)
+	}
+	if c.settled.Load() {
+		return nil, backend.ErrClosed
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

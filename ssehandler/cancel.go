@@ -24,21 +24,23 @@ const (
 	maxCancellations = 256
 )
 
+// idDigest is the same for all spellings of an id, and "" for a value that is no id.
 func idDigest(id []byte) string {
 	if text, ok := jsonrpc.String(id); ok {
 		return protocol.Digest("s" + text)
 	}
-	digits, _ := jsonrpc.Integer(id)
-	return protocol.Digest("n" + digits)
+	if digits, ok := jsonrpc.Integer(id); ok {
+		return protocol.Digest("n" + digits)
+	}
+	return ""
 }
 
 // cancel ends the running calls that a notifications/cancelled names, on any replica.
 func (s *session) cancel(ctx context.Context, params []byte) error {
-	id := jsonrpc.Member(params, "requestId")
-	if id == nil {
+	digest, now := idDigest(jsonrpc.Member(params, "requestId")), time.Now()
+	if digest == "" {
 		return nil
 	}
-	digest, now := idDigest(id), time.Now()
 	s.cancelCalls(func(c *call) bool { return idDigest(c.ID) == digest }) // at once, even if the store is slow
 	return s.update(ctx, func(rec *record) bool {
 		kept := slices.DeleteFunc(slices.Clone(rec.Cancelled), func(old cancellation) bool {

@@ -28,12 +28,17 @@ func (s *session) dispatch(p post, version uint64) (*exchange, *jsonrpc.Refusal)
 		}
 	}
 	for i := range p.body.Messages {
+		message := &p.body.Messages[i]
+		if message.IsRequest() {
+			continue
+		}
+		// A client that hangs up right after its POST has still sent the message.
+		ctx := context.WithoutCancel(p.r.Context())
 		var err error
-		switch message := &p.body.Messages[i]; {
-		case message.IsResponse():
-			err = s.takeAnswer(p.r.Context(), message)
-		case !message.IsRequest():
-			err = s.takeNotification(p.r, message, revision.Name)
+		if message.IsResponse() {
+			err = s.takeAnswer(ctx, message)
+		} else {
+			err = s.takeNotification(ctx, newRequest(p.r, message, revision.Name, s, sessionClient{s}))
 		}
 		if err != nil {
 			return nil, s.h.storeRefusal(err)
@@ -50,8 +55,8 @@ func (x *exchange) prepare(p post, rec *record) *jsonrpc.Refusal {
 	for i := range x.calls {
 		req := &x.calls[i].Request
 		if req.Method == protocol.MethodInitialize {
-			if rec.hasInitialized() {
-				return badRequest("the session has initialized already: send initialize without a session id for a new one")
+			if x.session != nil && !rec.GetFirst { // even while its first one still runs
+				return repeatedInitialize()
 			}
 			requested := jsonrpc.StringMember(req.Params, "protocolVersion")
 			revision, ok := x.h.revisions.Negotiate(requested)
@@ -61,7 +66,7 @@ func (x *exchange) prepare(p post, rec *record) *jsonrpc.Refusal {
 			req.Revision = revision.Name
 		}
 		if isRecorded(req.Method) {
-			if refusal := rec.checkRoom(req, x.h.options.MaxRecordBytes); refusal != nil {
+			if refusal := rec.check(req, x.h.options.MaxRecordBytes); refusal != nil {
 				return refusal
 			}
 		}
@@ -69,28 +74,52 @@ func (x *exchange) prepare(p post, rec *record) *jsonrpc.Refusal {
 	return nil
 }
 
-func (s *session) takeNotification(r *http.Request, message *jsonrpc.Message, revision string) error {
-	// A client that hangs up right after its POST has still sent the notification.
-	ctx := context.WithoutCancel(r.Context())
-	s.h.notify(ctx, newRequest(r, message, revision, s, sessionClient{s}))
-	switch message.Method {
-	case protocol.MethodCancelled:
-		return s.cancel(ctx, message.Params)
-	case protocol.MethodInitialized:
-		return s.update(ctx, func(rec *record) bool {
-			changed := rec.hasInitialized() && !rec.Initialized
-			rec.Initialized = true
-			return changed
-		})
+func (s *session) takeNotification(ctx context.Context, req backend.Request) error {
+	if req.Method == protocol.MethodCancelled {
+		// First, or a backend that acts on it could get a response out for the cancelled call.
+		if err := s.cancel(ctx, req.Params); err != nil {
+			return err
+		}
 	}
-	return nil
+	s.notify(ctx, req)
+	if req.Method != protocol.MethodInitialized {
+		return nil
+	}
+	return s.update(ctx, func(rec *record) bool {
+		changed := rec.hasInitialized() && !rec.Initialized
+		rec.Initialized = true
+		return changed
+	})
 }
 
-// notify hands the backend a notification. Nothing answers one, so its result is dropped.
-func (h *Handler) notify(ctx context.Context, req backend.Request) {
+// noStream is the name of no stream, so only the session's end and missed signals wake its waiters.
+const noStream = "~"
+
+// notify hands the backend a notification, in a context that ends with the session.
+func (s *session) notify(ctx context.Context, req backend.Request) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	h.invoke(ctx, &req)
+	w := s.watch(noStream)
+	defer s.unwatch(w)
+	for done := s.h.notify(ctx, req); ; {
+		if s.isReleased() {
+			cancel()
+		}
+		select {
+		case <-done:
+			return
+		case <-w.wake:
+		}
+	}
+}
+
+// notify starts the backend on a notification. Nothing answers one, so its result is dropped.
+func (h *Handler) notify(ctx context.Context, req backend.Request) (done <-chan struct{}) {
+	return spawn(func() {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		h.invoke(ctx, &req)
+	})
 }
 
 func newRequest(r *http.Request, message *jsonrpc.Message, revision string, s *session, client backend.Client) backend.Request {

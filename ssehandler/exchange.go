@@ -79,7 +79,7 @@ func (s *session) admit(calls []call) *jsonrpc.Refusal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.released {
-		return unavailable("the session has just ended or moved: try again")
+		return sessionReleased()
 	}
 	if limit := s.h.options.MaxSessionCalls; len(s.calls)+len(calls) > limit {
 		return jsonrpc.Refuse(http.StatusTooManyRequests, jsonrpc.CodeInvalidRequest,

@@ -67,7 +67,7 @@ func newHandler(b backend.Handler, options Options) (*Handler, error) {
 		options.Owner = namer.Owner
 	}
 	h := &Handler{options: options, limits: limits, store: options.Store, backend: b, replica: protocol.Random(8)}
-	h.observer.init(&options)
+	h.init(&options)
 	h.load.quiet = make(chan struct{}, 1)
 	h.keeper, _ = b.(backend.SessionKeeper)
 
@@ -104,6 +104,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer h.load.leave()
 	stopping := h.load.stopping(r)
 
+	if server, _ := r.Context().Value(http.ServerContextKey).(*http.Server); server != nil && server.WriteTimeout > 0 {
+		// It would run out while a call works, and in HTTP/2 that resets the stream.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
+		defer h.boundWrite(w) // net/http writes the rest after the handler
+	}
+
 	var refusal *jsonrpc.Refusal
 	switch r.Method {
 	case http.MethodPost:
@@ -115,8 +121,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if refusal != nil {
 		h.refused(r, refusal)
+		h.boundWrite(w)
 		refusal.Write(w)
 	}
+}
+
+func (h *Handler) boundWrite(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.options.WriteTimeout)) // not every writer has deadlines
 }
 
 // methodNotAllowed keeps in Allow what a middleware in front has put there.
@@ -161,7 +172,9 @@ func (h *Handler) serveInSession(p post, stopping <-chan struct{}) *jsonrpc.Refu
 	switch {
 	case refusal != nil:
 		return refusal
-	case id == "" && !p.body.Batch && first.IsRequest() && first.Method == protocol.MethodInitialize:
+	case p.body.Batch && first.Method == protocol.MethodInitialize:
+		return badRequest("initialize cannot be part of a batch: send it alone")
+	case id == "" && first.IsRequest() && first.Method == protocol.MethodInitialize:
 		return h.serveInitialize(p)
 	case id == "":
 		return protocol.SessionMissing()

@@ -89,6 +89,12 @@ func (s *session) ask(ctx context.Context, send func(context.Context, []byte) er
 	if err != nil {
 		return nil, err
 	}
+	if s.isReleased() {
+		return nil, backend.ErrClosed // no signal would tell of the answer
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	w := s.watch(stream.Name)
 	defer s.unwatch(w)
 	if _, err := s.h.store.Open(ctx, stream, store.Lease{ID: answerLease, TTL: 2 * lookAgain}); err != nil {
@@ -105,7 +111,7 @@ func (s *session) ask(ctx context.Context, send func(context.Context, []byte) er
 	answer, err := s.awaitAnswer(ctx, w, hold.Cursor)
 	if err != nil {
 		if ctx.Err() != nil {
-			s.withdraw(ctx, send, id)
+			s.withdraw(ctx, send, stream, id)
 		}
 		return nil, err
 	}
@@ -143,11 +149,13 @@ func (s *session) awaitAnswer(ctx context.Context, w *waiter, cursor store.Curso
 }
 
 // withdraw tells the client that its answer is no longer wanted, so that it can close a dialog.
-func (s *session) withdraw(ctx context.Context, send func(context.Context, []byte) error, id []byte) {
+func (s *session) withdraw(ctx context.Context, send func(context.Context, []byte) error, stream store.StreamID, id []byte) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookAgain)
 	defer cancel()
+	// Neither step need succeed: the caller has its error already, and the lease lapses by itself.
+	_, _ = s.h.store.Append(ctx, stream, store.Batch{Lease: answerLease, Final: true})
 	if message := cancelledNotification(id); errors.Is(send(ctx, message), backend.ErrClosed) {
-		_ = s.send(ctx, message) // a courtesy: the caller has its error already
+		_ = s.send(ctx, message)
 	}
 }
 

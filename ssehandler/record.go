@@ -104,15 +104,23 @@ func (rec *record) apply(req *backend.Request) {
 	}
 }
 
-// checkRoom refuses a request that would take the record past limit.
-// Cancellations do not count: they have a bound of their own, and must not fail.
-func (rec *record) checkRoom(req *backend.Request, limit int) *jsonrpc.Refusal {
-	next := *rec
-	next.Cancelled = nil
+// check refuses a second initialize, and a request that would grow the record past
+// limit. Cancellations do not count: they have a bound of their own, and must not fail.
+func (rec *record) check(req *backend.Request, limit int) *jsonrpc.Refusal {
+	if req.Method == protocol.MethodInitialize && rec.hasInitialized() {
+		return repeatedInitialize()
+	}
+	present := *rec
+	present.Cancelled = nil
+	next := present
 	next.apply(req)
-	if req.Method == protocol.MethodUnsubscribe || len(next.encode()) <= limit {
+	if size := len(next.encode()); size <= limit || size <= len(present.encode()) {
 		return nil
 	}
 	return jsonrpc.Refuse(http.StatusRequestEntityTooLarge, jsonrpc.CodeInvalidRequest,
 		"%s would make the session's record larger than %d bytes (MaxRecordBytes)", req.Method, limit)
+}
+
+func repeatedInitialize() *jsonrpc.Refusal {
+	return badRequest("the session has initialized already: send initialize without a session id for a new one")
 }

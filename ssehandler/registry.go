@@ -101,6 +101,10 @@ func (h *Handler) takeUp(r *http.Request, stored store.Session) (*session, *json
 			h.sessions.byID.Set(s.id, s)
 		}
 		h.sessions.mu.Unlock()
+		if h.ctx.Err() != nil { // Shutdown may have missed it
+			s.release(nil)
+			return nil, shuttingDown()
+		}
 	}
 	if err := s.adopt(stored); err != nil {
 		return nil, h.storeRefusal(err)

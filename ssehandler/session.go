@@ -3,15 +3,12 @@ package ssehandler
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
-	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/store"
 )
 
@@ -34,6 +31,7 @@ type session struct {
 	lastCall time.Time   // when a call last ended; kept only while a stream may need it
 	timer    *time.Timer // runs check
 	watching bool        // the timer is at the quick pace of a session with calls
+	attached bool        // Attach has succeeded, and Detach is owed
 	released bool
 }
 
@@ -64,29 +62,6 @@ func (s *session) markUsed() bool {
 	return !s.released
 }
 
-// attach tells the backend of the session, once. Other requests wait for that.
-func (s *session) attach(r *http.Request) *jsonrpc.Refusal {
-	h := s.h
-	if h.keeper == nil {
-		return nil
-	}
-	s.attachOnce.Do(func() {
-		err := errPanicked
-		h.guard("Attach", func() { err = h.keeper.Attach(r, s) })
-		if refused, ok := errors.AsType[*backend.Error](err); ok {
-			s.attachRefusal = &jsonrpc.Refusal{Status: http.StatusBadRequest, Code: refused.Code, Message: refused.Message, Data: refused.Data}
-		} else if err != nil {
-			h.logger.ErrorContext(r.Context(), "mcpsse: Attach failed", h.sessionAttr(s.id), "error", err)
-			s.attachRefusal = jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal, "the backend could not take up the session")
-		}
-	})
-	if s.attachRefusal == nil {
-		return nil
-	}
-	refusal := *s.attachRefusal // each request puts its own id in
-	return &refusal
-}
-
 // release lets go of the session on this replica, unless keep, which runs under
 // the session's lock and may be nil, objects. Calls that still run here fail.
 func (s *session) release(keep func() bool) {
@@ -94,8 +69,9 @@ func (s *session) release(keep func() bool) {
 	h.sessions.mu.Lock()
 	s.mu.Lock()
 	releasing := !s.released && (keep == nil || !keep())
+	attached := s.attached
 	if releasing {
-		s.released = true
+		s.released, s.attached = true, false
 		s.timer.Stop()
 		h.sessions.byID.Delete(s.id)
 	}
@@ -110,12 +86,14 @@ func (s *session) release(keep func() bool) {
 		c.abort(errSessionEnded)
 	}
 	s.wakeAll()
-	if h.keeper != nil {
-		s.attachOnce.Do(func() { s.attachRefusal = protocol.SessionNotFound() })
-		if s.attachRefusal == nil {
-			h.guard("Detach", func() { h.keeper.Detach(s) })
-		}
+	if attached {
+		s.detach()
 	}
+}
+
+// sessionReleased is no 404, since the session may live on elsewhere. A second try finds out.
+func sessionReleased() *jsonrpc.Refusal {
+	return unavailable("the session has just ended or moved: try again")
 }
 
 func (s *session) isReleased() bool {
@@ -184,8 +162,8 @@ func (s *session) adopt(stored store.Session) error {
 		}
 	}
 	s.applyCancellations(rec)
-	if keeper := s.h.keeper; keeper != nil && !rec.sameState(old) {
-		go s.h.guard("Sync", func() { keeper.Sync(s) })
+	if s.h.keeper != nil && !rec.sameState(old) {
+		go s.sync()
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ func (h *Handler) serveStateless(p post, stopping <-chan struct{}) *jsonrpc.Refu
 	message := &p.body.Messages[0]
 	if !message.IsRequest() {
 		revision, _ := protocol.RevisionHeader(p.r.Header) // Classify has checked it
-		h.notify(p.r.Context(), newRequest(p.r, message, revision, nil, noClient{}))
+		<-h.notify(p.r.Context(), newRequest(p.r, message, revision, nil, noClient{}))
 		p.w.WriteHeader(http.StatusAccepted)
 		return nil
 	}
