@@ -20,7 +20,8 @@ type Session interface {
 	// NotifyOnce is Notify for a change that every replica reports. Only the
 	// replica that holds the listening stream, or held it last, sends it.
 	NotifyOnce(ctx context.Context, method string, params json.RawMessage) error
-	// Call is [Client.Call] on the listening stream.
+	// Call is [Client.Call] on the listening stream. It fails with [ErrClosed]
+	// once this replica has let go of the session.
 	Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error)
 	// Terminate ends the session on every replica.
 	Terminate(ctx context.Context) error
@@ -50,8 +51,9 @@ type SessionKeeper interface {
 	// replica, before it handles any of its messages. An error refuses r: an
 	// [*Error] with 400, any other with 500.
 	Attach(r *http.Request, s Session) error
-	// Sync is called some time after the session's [State] has changed. It may
-	// run beside Handle, so a request that depends on the state reads it itself.
+	// Sync is called some time after the session's [State] has changed. It never
+	// comes before Attach has returned, but may run beside Handle and Detach; so a
+	// request that depends on the state reads it itself.
 	Sync(s Session)
 	// Detach is called once for each successful Attach, when this replica lets
 	// go: the session has ended or moved, or the replica is shutting down.
