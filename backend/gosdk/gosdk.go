@@ -3,6 +3,19 @@
 // Each session has one SDK connection on each replica that serves it, restored
 // from the stored session where need be. A request under revision 2026-07-28 has
 // a connection to itself. Sessions are bound to the UserID of [auth.TokenInfo].
+//
+// A server can tell these differences from the SDK's own HTTP handlers:
+//
+//   - A handler's context has the values of the POST that carried its message, and
+//     not those of the request that opened the session.
+//   - A panic in a handler or a middleware fails one call. One that no client is
+//     waiting for is logged to [log/slog.Default].
+//   - The transport makes the session ids, so GetSessionID is not called.
+//   - SubscribeHandler and UnsubscribeHandler also run on each other replica that
+//     serves the session. There they get the latest TokenInfo in Extra, but no
+//     headers and no context values, and no receiving middleware runs before them.
+//   - Under 2026-07-28 SetCacheable also sees a tools/list for each tools/call,
+//     which is how the Mcp-Param-* headers are checked, and KeepAlive is ignored.
 package gosdk
 
 import (
@@ -145,7 +158,7 @@ func isKnownRevision(name string) bool {
 
 func (a *adapter) ParamHeaders(r *http.Request, tool string) map[string][]string {
 	if h := a.pick(r); h != nil {
-		return h.paramHeaders(r.Context(), tool)
+		return h.paramHeaders(r, tool)
 	}
 	return nil
 }

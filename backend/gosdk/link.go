@@ -28,6 +28,9 @@ type link struct {
 
 	// initialized says that initialize went through this link, or that it was restored with its params.
 	initialized atomic.Bool
+	// dismissed says that the application has closed the ServerSession.
+	dismissed     atomic.Bool
+	notifications notifications
 
 	mu      sync.Mutex
 	calls   map[sdkrpc.ID]*call
@@ -43,6 +46,7 @@ type call struct {
 	extra    mcp.RequestExtra
 	replay   bool  // it repeats what the server has accepted on another replica
 	panicked error // written before the response is
+	answered atomic.Bool
 	response chan *sdkrpc.Response
 }
 
@@ -75,8 +79,9 @@ func (l *link) Read(context.Context) (sdkrpc.Message, error) {
 // the ServerSession, which ends the session as it does behind the SDK's handler.
 func (l *link) Close() error {
 	if l.shut() && l.session != nil {
+		l.dismissed.Store(true)
 		// The SDK holds its connection's lock, and ending the session comes back here.
-		go l.session.Terminate(context.Background()) //nolint:errcheck // an unreachable session expires
+		go l.session.Terminate(context.Background()) //nolint:errcheck // the session's next request tries again
 	}
 	return nil
 }
@@ -115,6 +120,7 @@ func extraOf(ctx context.Context, req *backend.Request) mcp.RequestExtra {
 // client. The SDK handles a notification before any message that follows it.
 func (l *link) notify(ctx context.Context, req *backend.Request) error {
 	extra := extraOf(ctx, req)
+	l.notifications.add(ctx, &extra)
 	return l.deliver(ctx, &sdkrpc.Request{Method: req.Method, Params: req.Params, Extra: &extra})
 }
 
@@ -164,7 +170,10 @@ func (c *call) outcome(response *sdkrpc.Response) (json.RawMessage, error) {
 	}
 	failure := &backend.Error{Code: backend.CodeInternalError, Message: response.Error.Error()}
 	if wire, ok := errors.AsType[*sdkrpc.Error](response.Error); ok {
-		failure.Code, failure.Data = int(wire.Code), wire.Data
+		failure.Code = int(wire.Code)
+		if error(wire) == response.Error { //nolint:errorlint // the data of a wrapped error may be another server's
+			failure.Data = wire.Data
+		}
 	}
 	return nil, failure
 }

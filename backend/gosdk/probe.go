@@ -3,8 +3,10 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"slices"
 
+	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
@@ -28,7 +30,10 @@ func (h *host) probe() *probe {
 	h.probing.Do(func() {
 		p := &h.probed
 		p.link = newLink(nil)
-		p.sdk, _ = h.server.Connect(context.Background(), p, nil) // fails only if the transport does
+		// The server's SetCacheable sees this session, and may expect a client in it.
+		client := &mcp.InitializeParams{ClientInfo: &mcp.Implementation{Name: "mcpsse"}, Capabilities: &mcp.ClientCapabilities{}}
+		options := &mcp.ServerSessionOptions{State: &mcp.ServerSessionState{InitializeParams: client}}
+		p.sdk, _ = h.server.Connect(context.Background(), p, options) // fails only if the transport does
 		_ = p.sdk.Close()
 	})
 	return &h.probed
@@ -42,8 +47,8 @@ type toolParams struct {
 
 // paramHeaders looks the tool up each time, since tools come and go without
 // notice, but reads a schema only once.
-func (h *host) paramHeaders(ctx context.Context, name string) map[string][]string {
-	tool := h.findTool(ctx, name)
+func (h *host) paramHeaders(r *http.Request, name string) map[string][]string {
+	tool := h.findTool(r, name)
 	if tool == nil {
 		h.params.Delete(name)
 		return nil
@@ -59,8 +64,10 @@ func (h *host) paramHeaders(ctx context.Context, name string) map[string][]strin
 	return params.headers
 }
 
-func (h *host) findTool(ctx context.Context, name string) *mcp.Tool {
-	req := &mcp.ListToolsRequest{Session: h.probe().sdk, Params: &mcp.ListToolsParams{}, Extra: &mcp.RequestExtra{}}
+func (h *host) findTool(r *http.Request, name string) *mcp.Tool {
+	ctx := r.Context()
+	extra := &mcp.RequestExtra{TokenInfo: auth.TokenInfoFromContext(ctx), Header: r.Header}
+	req := &mcp.ListToolsRequest{Session: h.probe().sdk, Params: &mcp.ListToolsParams{}, Extra: extra}
 	for {
 		result, _ := dispatch()(ctx, "tools/list", req)
 		page, ok := result.(*mcp.ListToolsResult)

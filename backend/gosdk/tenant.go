@@ -3,7 +3,7 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -50,7 +50,13 @@ func (t *tenant) handle(ctx context.Context, req *backend.Request) (json.RawMess
 	if err != nil {
 		return nil, err
 	}
+	if l.dismissed.Load() { // ending the session has failed, or is under way
+		return nil, errors.Join(backend.ErrClosed, t.session.Terminate(ctx))
+	}
 	if req.ID == nil {
+		if req.Method == protocol.MethodInitialized && t.session.State().Initialized {
+			return nil, nil // the SDK cannot know of a first one that went to another replica
+		}
 		return nil, l.notify(ctx, req)
 	}
 	switch req.Method {
@@ -81,13 +87,17 @@ func (t *tenant) change(ctx context.Context, l *link, req *backend.Request) (jso
 	if err == nil {
 		t.note(req)
 	}
-	// The transport ends the context once it has recorded the change, or failed to.
+	// The transport ends the context once it has recorded the change, but a
+	// wrapper may do so sooner. So an accepted change stands until the state moves.
+	version := t.session.State().Version
 	context.AfterFunc(ctx, func() {
 		t.mu.Lock()
 		if t.pending[key]--; t.pending[key] == 0 {
 			delete(t.pending, key)
 		}
-		t.synced = 0
+		if err != nil || t.session.State().Version != version {
+			t.synced = 0 // a sync may have passed over this setting
+		}
 		t.mu.Unlock()
 		_, _ = t.sync(false) // the next request tries again
 	})
@@ -164,30 +174,6 @@ func (t *tenant) reconnect(state backend.State) (*link, error) {
 		return nil, backend.ErrClosed
 	}
 	return l, nil
-}
-
-// restore returns nil for a session that has not initialized.
-func restore(state backend.State) (*mcp.ServerSessionState, error) {
-	if state.InitializeParams == nil {
-		return nil, nil
-	}
-	restored := &mcp.ServerSessionState{
-		InitializeParams:          &mcp.InitializeParams{},
-		NegotiatedProtocolVersion: state.Revision,
-		LogLevel:                  mcp.LoggingLevel(state.LogLevel),
-	}
-	if state.Initialized {
-		restored.InitializedParams = &mcp.InitializedParams{}
-	}
-	err := json.Unmarshal(state.InitializeParams, restored.InitializeParams)
-	// RootsV2 has no JSON form, and is how a server tells that the client has roots.
-	if roots := jsonrpc.Member(jsonrpc.Member(state.InitializeParams, "capabilities"), "roots"); err == nil && roots != nil {
-		err = json.Unmarshal(roots, &restored.InitializeParams.Capabilities.RootsV2)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("gosdk: restoring the params of initialize: %w", err)
-	}
-	return restored, nil
 }
 
 // replay gives the SDK a change that it accepted on another replica. If it

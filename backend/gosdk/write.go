@@ -7,13 +7,19 @@ import (
 	"fmt"
 
 	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
 // errRejected has the one code with which Write may fail and leave the SDK's connection alive.
 var errRejected = &sdkrpc.Error{Code: -32005, Message: "rejected by transport"}
+
+// errNoRequests has the code that makes the SDK's keep-alive stop, where any other
+// would make it close the connection and lose the response.
+var errNoRequests = &sdkrpc.Error{Code: sdkrpc.CodeMethodNotFound, Message: "a request without a session cannot make requests"}
 
 // sender is a request's client or a session.
 type sender interface {
@@ -25,6 +31,7 @@ func (l *link) Write(ctx context.Context, message sdkrpc.Message) error {
 	switch message := message.(type) {
 	case *sdkrpc.Response:
 		if c := l.unregister(message.ID); c != nil {
+			c.answered.Store(true)
 			c.response <- message
 		}
 	case *sdkrpc.Request:
@@ -39,26 +46,42 @@ func (l *link) send(ctx context.Context, message *sdkrpc.Request) error {
 	if message.Method == protocol.MethodCancelled {
 		return nil // it has the SDK's id; the transport sends its own when the call's context ends
 	}
-	var to sender = l.session
 	c := l.callOf(ctx)
-	switch changed := isChange(message.Method); {
-	case changed && l.session != nil && c == nil:
+	if l.session == nil {
+		return sendWithoutSession(ctx, c, message)
+	}
+	var to sender = l.session
+	switch {
+	case c == nil && isChange(message.Method):
 		return l.session.NotifyOnce(ctx, message.Method, message.Params)
-	case changed && l.session == nil && (c == nil || c.request.Method != protocol.MethodListen):
-		return nil // the SDK takes a connection that has yet to say its revision for an older client's
-	case c != nil:
+	case c != nil && !c.isOutlived():
 		to = c.request.Client
-	case l.session == nil:
-		return backend.ErrClosed
 	}
 	if !message.IsCall() {
 		return to.Notify(ctx, message.Method, message.Params)
 	}
-	if l.session == nil {
-		return errors.New("a request without a session cannot make requests")
-	}
 	go l.ask(ctx, to, message)
 	return nil
+}
+
+func sendWithoutSession(ctx context.Context, c *call, message *sdkrpc.Request) error {
+	switch {
+	case message.IsCall() && ctx.Value(callKey{}) == nil:
+		return errNoRequests
+	case message.IsCall(): // a tool that passes the error on must not seem to be missing
+		return errors.New(errNoRequests.Message)
+	case isChange(message.Method) && jsonrpc.Member(jsonrpc.Member(message.Params, "_meta"), protocol.MetaSubscription) == nil:
+		return nil // the SDK takes a connection that has yet to say its revision for an older client's
+	case c == nil:
+		return backend.ErrClosed
+	}
+	return c.request.Notify(ctx, message.Method, message.Params)
+}
+
+// isOutlived reports whether work that goes on after its call may still write.
+// HTTP+SSE has one stream for everything, so there the SDK lets it.
+func (c *call) isOutlived() bool {
+	return c.answered.Load() && c.request.HTTP.URL.Query().Has(protocol.QuerySession)
 }
 
 // callOf returns the call in whose course a message is written, or nil.
@@ -94,6 +117,8 @@ func (l *link) ask(ctx context.Context, to sender, request *sdkrpc.Request) {
 	response.Result, response.Error = to.Call(ctx, request.Method, request.Params)
 	if failure, ok := errors.AsType[*backend.Error](response.Error); ok {
 		response.Error = &sdkrpc.Error{Code: int64(failure.Code), Message: failure.Message, Data: failure.Data}
+	} else if errors.Is(response.Error, backend.ErrClosed) {
+		response.Error = fmt.Errorf("%w: %w", mcp.ErrConnectionClosed, response.Error)
 	}
 	_ = l.deliver(ctx, response) // if that fails, the SDK has stopped waiting
 }
