@@ -2,6 +2,7 @@ package ssehandler
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"sync"
 	"time"
@@ -84,6 +85,17 @@ func (c *connection) prime(id []byte) {
 	c.event(&sse.Event{ID: id, Retry: c.h.options.Retry})
 }
 
+// mark is prime for any client: one that may not get empty data gets the two fields alone.
+func (c *connection) mark(id []byte, primes bool) {
+	if primes {
+		c.prime(id)
+		return
+	}
+	buf := c.buffer()
+	*buf = append(append(append(*buf, "id: "...), id...), '\n')
+	c.retry(c.h.options.Retry)
+}
+
 func (c *connection) comment(text string) {
 	buf := c.buffer()
 	*buf = sse.AppendComment(*buf, text)
@@ -117,7 +129,10 @@ func (c *connection) flush(now time.Time) error {
 		return err
 	}
 	control := http.NewResponseController(c.w)
-	err = control.Flush()
+	if err = control.Flush(); errors.Is(err, http.ErrNotSupported) {
+		// checkFlusher cannot see behind a wrapper that offers to flush, and it is too late to refuse.
+		c.h.logger.ErrorContext(c.r.Context(), "mcpsse: a wrapped response writer cannot flush; give it a Flush or an Unwrap method")
+	}
 	if c.r.ProtoMajor > 1 {
 		_ = control.SetWriteDeadline(time.Time{}) // in HTTP/2 a deadline that passes resets even a silent stream
 	}

@@ -87,11 +87,16 @@ func (f *follower) serve(w http.ResponseWriter, r *http.Request, stopping <-chan
 }
 
 func (f *follower) finish() {
-	if s := f.session; f.held {
-		// Should this fail, the hold lapses by itself.
-		_ = s.h.store.Release(context.WithoutCancel(f.conn.r.Context()), f.cursor)
-	}
+	f.release(f.conn.r.Context())
 	f.conn.close()
+}
+
+// release gives up the hold, which would make calls wait for a reader that is
+// gone and keep events from eviction. Should it fail, the hold lapses by itself.
+func (f *follower) release(ctx context.Context) {
+	if f.held {
+		_ = f.session.h.store.Release(context.WithoutCancel(ctx), f.cursor)
+	}
 }
 
 // step reads and writes once. It returns how long to wait for a signal before the next step, if there is one.
@@ -163,8 +168,9 @@ func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 		f.conn.comment(fmt.Sprintf("lost %d events: they were evicted from the store", lost))
 		h.eventsLost(ctx, f.conn.info, lost)
 	}
-	replayed := 0
+	replayed, reached := 0, f.cursor.Seq
 	for _, event := range page.Events {
+		reached = event.Seq
 		id := strconv.AppendUint(f.id, event.Seq, 10)
 		if len(event.Data) == 0 && !getFirst {
 			f.conn.prime(id)
@@ -175,6 +181,10 @@ func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 		if event.Seq <= f.replayEnd {
 			replayed++
 		}
+	}
+	if page.Finished && reached < page.Next {
+		// Without the last id, the client would ask for the lost events again and again.
+		f.conn.mark(strconv.AppendUint(f.id, page.Next, 10), f.session.record.Load().primes())
 	}
 	if replayed > 0 {
 		h.eventsReplayed(ctx, f.conn.info, replayed)

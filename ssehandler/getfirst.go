@@ -27,6 +27,7 @@ func (h *Handler) openGetFirst(w http.ResponseWriter, r *http.Request) (*followe
 	}
 	f := newFollower(s, "")
 	if err := f.claim(r.Context(), store.Claim{}); err != nil {
+		s.unwatch(f.waiter)
 		h.discard(s.id)
 		return nil, h.storeRefusal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
@@ -59,11 +60,18 @@ func (o *observer) refused(r *http.Request, refusal *jsonrpc.Refusal) {
 	o.logger.Log(r.Context(), level, "mcpsse: request refused", "status", refusal.Status, "reason", refusal.Message)
 }
 
+// sessionIDs finds the ids in a store's error, which often quotes its key.
+var sessionIDs = regexp.MustCompile(`session_[0-9A-Za-z-]+_[0-9]+_[0-9a-f]{32}`)
+
 // storeFailed logs once in a while, since an outage fails every stream at once.
 func (o *observer) storeFailed(err error) {
 	last, now := o.lastStoreLog.Load(), time.Now().UnixNano()
 	if !errors.Is(err, context.Canceled) && now-last >= int64(lookAgain) && o.lastStoreLog.CompareAndSwap(last, now) {
-		o.logger.Error("mcpsse: the store failed", "error", err)
+		text := err.Error()
+		if !o.reveal {
+			text = sessionIDs.ReplaceAllStringFunc(text, protocol.Digest)
+		}
+		o.logger.Error("mcpsse: the store failed", "error", text)
 	}
 }
 

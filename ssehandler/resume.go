@@ -97,6 +97,7 @@ func (h *Handler) reopen(r *http.Request, from store.EventID, resuming bool) (*f
 		return f, nil
 	}
 	s.unwatch(f.waiter)
+	f.release(r.Context())
 	switch {
 	case err == nil:
 		return nil, nil
@@ -116,7 +117,9 @@ func (h *Handler) sendAway(w http.ResponseWriter, r *http.Request, from store.Ev
 	conn := h.connect(w, r, backend.StreamInfo{Listening: from.Stream.Name == ""})
 	defer conn.close()
 	conn.comment("unavailable: reconnect later")
-	if revision, _ := protocol.Lookup(revisionName); resuming && revision.Priming {
+	// The record is out of reach. An HTTP+SSE client may name any revision, but sends no session header.
+	streamable := r.Header.Get(protocol.HeaderSession) != ""
+	if revision, _ := protocol.Lookup(revisionName); resuming && streamable && revision.Priming {
 		conn.prime([]byte(from.String())) // SDK clients remember an id for one connection only
 	} else {
 		conn.retry(h.options.Retry)
