@@ -1,6 +1,7 @@
 package ssehandler
 
 import (
+	"encoding/json"
 	"slices"
 	"sync"
 
@@ -8,8 +9,6 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/shrinking"
-
-	json "github.com/go-json-experiment/json"
 )
 
 var errTooSlow = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "notifications were lost because the client read too slowly: listen again"}
