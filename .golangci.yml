@@ -1,4 +1,7 @@
 version: "2"
+run:
+  build-tags:
+    - interop
 linters:
   default: standard
   enable:
