@@ -283,8 +283,9 @@ func TestClosingTheServerSessionOnOneReplicaClosesItOnAll(t *testing.T) {
 	second := newServer(nil)
 	a, b := replicas(t, first, second)
 	client := mcptest.NewClient(t, a.url).Session(streamable)
+	kept := receive(t, sessions)
 	ask(t, client.At(b.url), "ping", "{}")
 	require.NoError(t, sessionsOf(second)[0].Close())
-	awaitClosed(t, receive(t, sessions))
+	awaitClosed(t, kept)
 	awaitGone(t, client)
 }
