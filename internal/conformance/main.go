@@ -1,0 +1,93 @@
+// Command conformance serves the tools, prompts and resources that the official
+// MCP conformance suite asks for, from a go-sdk server behind the default stack.
+//
+// It keeps nothing between requests, so any replica can serve any of them. The
+// names of its tools, prompts, resources and inputs are the suite's.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/mcpsse/mcpsse/middleware"
+)
+
+// grace is how long running calls get to finish at shutdown.
+const grace = 10 * time.Second
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := run(ctx, parseFlags(os.Args[1:]), os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "conformance:", err)
+		os.Exit(1)
+	}
+}
+
+type config struct {
+	addr    string
+	options middleware.Options
+}
+
+func parseFlags(args []string) config {
+	var c config
+	flags := flag.NewFlagSet("conformance", flag.ExitOnError)
+	flags.StringVar(&c.addr, "addr", "127.0.0.1:8082", "the `address` to listen on")
+	_ = flags.Parse(args) // exits on an error
+	if flags.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "conformance: unexpected argument %q: see -h\n", flags.Arg(0))
+		os.Exit(2)
+	}
+	return c
+}
+
+// run serves until ctx ends, and then until the running calls have.
+func run(ctx context.Context, c config, out io.Writer) error {
+	stack, err := newStack(c.options)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", c.addr)
+	if err != nil {
+		return errors.Join(err, stack.Shutdown(ctx))
+	}
+	_, _ = fmt.Fprintf(out, "Serving MCP at http://%s/mcp\n", reachable(listener.Addr()))
+
+	router := http.NewServeMux()
+	router.Handle("/mcp", stack)
+	server := &http.Server{Handler: router, ReadHeaderTimeout: 10 * time.Second}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return errors.Join(err, stack.Shutdown(ctx))
+	case <-ctx.Done():
+	}
+
+	deadline, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	// The port stays open while calls finish: their clients may have answers to send.
+	if err := errors.Join(stack.Shutdown(deadline), server.Shutdown(deadline)); err != nil {
+		slog.Warn("some calls did not finish in time", "grace", grace)
+		return server.Close()
+	}
+	return nil
+}
+
+// reachable turns a wildcard address, which no client can name, into a loopback one.
+func reachable(addr net.Addr) string {
+	if tcp, ok := addr.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return fmt.Sprintf("127.0.0.1:%d", tcp.Port)
+	}
+	return addr.String()
+}
