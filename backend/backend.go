@@ -22,8 +22,9 @@ type Handler interface {
 	// logged and reaches the client as -32603 without its text.
 	//
 	// The context carries the values of the HTTP request. It ends when the client
-	// cancels the call, when the session ends and when Handle returns; without a
-	// session, also when the client disconnects.
+	// cancels the call or the session ends; without a session, when the client
+	// disconnects; and at the latest once Handle has returned and any change to the
+	// session's [State] has been recorded.
 	//
 	// The client gets its 202 for a notification once Handle has returned, which
 	// keeps notifications in order. Handle must not wait for the client there.
