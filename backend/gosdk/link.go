@@ -166,7 +166,7 @@ func (c *call) outcome(response *sdkrpc.Response) (json.RawMessage, error) {
 		return nil, c.panicked
 	}
 	if response.Error == nil {
-		return response.Result, nil
+		return c.nameSubscription(response.Result), nil
 	}
 	failure := &backend.Error{Code: backend.CodeInternalError, Message: response.Error.Error()}
 	if wire, ok := errors.AsType[*sdkrpc.Error](response.Error); ok {
@@ -179,14 +179,14 @@ func (c *call) outcome(response *sdkrpc.Response) (json.RawMessage, error) {
 }
 
 // register returns the id under which the SDK is to know c. That is the client's
-// own, which under 2026-07-28 is also the subscription's; but the SDK refuses one
-// that is in flight, and real clients send such.
+// own, unless it is in flight, which the SDK refuses and real clients do, or is
+// an integer that the SDK cannot hold.
 func (l *link) register(c *call) sdkrpc.ID {
 	var id sdkrpc.ID
 	if text, ok := jsonrpc.String(c.request.ID); ok {
 		id, _ = sdkrpc.MakeID(text)
-	} else {
-		id, _ = sdkrpc.MakeID(json.Number(c.request.ID)) // what it cannot hold is renamed below
+	} else if digits, _ := jsonrpc.Integer(c.request.ID); fitsInt64(digits) { // MakeID would round any other
+		id, _ = sdkrpc.MakeID(json.Number(digits))
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -196,6 +196,11 @@ func (l *link) register(c *call) sdkrpc.ID {
 	}
 	l.calls[id] = c
 	return id
+}
+
+func fitsInt64(digits string) bool {
+	_, err := strconv.ParseInt(digits, 10, 64)
+	return err == nil
 }
 
 func (l *link) unregister(id sdkrpc.ID) *call {

@@ -75,7 +75,20 @@ func sendWithoutSession(ctx context.Context, c *call, message *sdkrpc.Request) e
 	case c == nil:
 		return backend.ErrClosed
 	}
-	return c.request.Notify(ctx, message.Method, message.Params)
+	return c.request.Notify(ctx, message.Method, c.nameSubscription(message.Params))
+}
+
+// nameSubscription puts the id that the client sent in the params or the result
+// of a subscription, which the SDK has named by its own id for the call.
+func (c *call) nameSubscription(object json.RawMessage) json.RawMessage {
+	if c.request.Method != protocol.MethodListen {
+		return object
+	}
+	meta := jsonrpc.Member(object, "_meta")
+	if jsonrpc.Member(meta, protocol.MetaSubscription) == nil {
+		return object
+	}
+	return jsonrpc.WithMember(object, "_meta", jsonrpc.WithMember(meta, protocol.MetaSubscription, c.request.ID))
 }
 
 // isOutlived reports whether work that goes on after its call may still write.
