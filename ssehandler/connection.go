@@ -85,15 +85,24 @@ func (c *connection) prime(id []byte) {
 	c.event(&sse.Event{ID: id, Retry: c.h.options.Retry})
 }
 
-// mark is prime for any client: one that may not get empty data gets the two fields alone.
+// mark is prime for any client of a call's stream.
 func (c *connection) mark(id []byte, primes bool) {
 	if primes {
 		c.prime(id)
-		return
+	} else {
+		c.event(c.h.placeholder(id))
 	}
-	buf := c.buffer()
-	*buf = append(append(append(*buf, "id: "...), id...), '\n')
-	c.retry(c.h.options.Retry)
+}
+
+// noMessage cancels a request that was never made, which every revision lets a client ignore.
+var noMessage = cancelledNotification([]byte(`"none"`))
+
+// placeholder stands in for a priming event where data may not be empty. SDK
+// clients remember an id for one connection only, and TypeScript's take none from
+// an event without data. Left with no id, they ask for the listening stream in
+// place of the call's, and two such GETs then replace each other for ever.
+func (h *Handler) placeholder(id []byte) *sse.Event {
+	return &sse.Event{ID: id, Type: "message", Data: noMessage, Retry: h.options.Retry}
 }
 
 func (c *connection) comment(text string) {

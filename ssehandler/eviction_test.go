@@ -72,7 +72,7 @@ func TestAClientMovesPastALossThatNoEventFollows(t *testing.T) {
 
 			stream = session.Resume(stream.LastID)
 			require.Contains(t, stream.Block().Comment, "lost 1 ")
-			assert.Equal(t, revision == revPriming, stream.Block().HasData)
+			assert.Equal(t, revision == revPriming, stream.Event().Data == "")
 			streamEnds(t, stream)
 			assert.Equal(t, http.StatusNoContent, session.Resume(stream.LastID).StatusCode, "or it would reconnect in a loop")
 		})

@@ -53,6 +53,9 @@ func (f *follower) claim(ctx context.Context, claim store.Claim) error {
 	}
 	zero := store.EventID{Stream: f.cursor.Stream}.String()
 	f.id = append(make([]byte, 0, len(zero)+20), zero[:len(zero)-1]...)
+	if claim.Resume && !claim.Prime && !f.listening() && f.cursor.Seq == hold.Last { // no replayed event will bring an id
+		f.greeting = s.h.placeholder(strconv.AppendUint(f.id, f.cursor.Seq, 10))
+	}
 	return nil
 }
 

@@ -93,6 +93,13 @@ func (m *streamModel) observe(block mcptest.Block) {
 		require.NotEqual(m.t, "message", block.Type, "%s has a message without an id: %q", m.name, block.Raw)
 		return
 	}
+	if block.Data == placeholderData {
+		require.False(m.t, m.primes, "%s has a placeholder where it could be primed", m.name)
+		if block.ID != m.lastID {
+			m.advance(block.ID)
+		}
+		return
+	}
 	m.advance(block.ID)
 	if block.Data == "" {
 		require.True(m.t, m.primes, "%s has an empty event: %q", m.name, block.Raw)

@@ -119,8 +119,9 @@ func (h *Handler) sendAway(w http.ResponseWriter, r *http.Request, from store.Ev
 	conn.comment("unavailable: reconnect later")
 	// The record is out of reach. An HTTP+SSE client may name any revision, but sends no session header.
 	streamable := r.Header.Get(protocol.HeaderSession) != ""
-	if revision, _ := protocol.Lookup(revisionName); resuming && streamable && revision.Priming {
-		conn.prime([]byte(from.String())) // SDK clients remember an id for one connection only
+	revision, _ := protocol.Lookup(revisionName)
+	if primes := streamable && revision.Priming; resuming && (primes || from.Stream.Name != "") {
+		conn.mark([]byte(from.String()), primes) // SDK clients remember an id for one connection only
 	} else {
 		conn.retry(h.options.Retry)
 	}

@@ -78,7 +78,8 @@ func TestTerminateEndsStreamsAndCallsOnEveryReplica(t *testing.T) {
 		session, began := c.a.client.Session(revPlain), time.Now()
 		listening := listenTo(session)
 		post := pastFirstMessage(session.Post(rpc("hold", `{"n":1}`)))
-		resumed := session.At(c.b.url).Resume(pastFirstMessage(session.Post(rpc("hold", `{"n":1}`))).LastID)
+		cursor := pastFirstMessage(session.Post(rpc("hold", `{"n":1}`))).LastID
+		resumed := session.At(c.b.url).Resume(cursor)
 		getFirst, stream := c.a.client.GetFirst()
 		synctest.Wait()
 
@@ -87,7 +88,7 @@ func TestTerminateEndsStreamsAndCallsOnEveryReplica(t *testing.T) {
 		assert.Equal(t, retryBlock, listening.Text())
 		assert.Equal(t, closeBlock, stream.Text())
 		assert.Contains(t, post.Reply().Error.Message, "session ended")
-		assert.Equal(t, openBlock+retryBlock, resumed.Text())
+		assert.Equal(t, placeholderBlock(cursor)+retryBlock, resumed.Text())
 		receive(t, c.script.held(t).ctx.Done())
 		receive(t, c.script.held(t).ctx.Done())
 		assert.Zero(t, time.Since(began))

@@ -86,9 +86,10 @@ func TestShutdownDoesNotWaitForTheCallsOfOtherReplicas(t *testing.T) {
 	t.Parallel()
 	eachShutdown(t, func(t *testing.T, c *cluster, shutdown func(context.Context) error) {
 		session := c.b.client.Session(revPlain)
-		resumed := session.At(c.a.url).Resume(pastFirstMessage(session.Post(rpc("hold", `{"n":1}`))).LastID)
+		cursor := pastFirstMessage(session.Post(rpc("hold", `{"n":1}`))).LastID
+		resumed := session.At(c.a.url).Resume(cursor)
 		done := beginShutdown(t.Context(), shutdown)
-		assert.Equal(t, openBlock+retryBlock, resumed.Text())
+		assert.Equal(t, placeholderBlock(cursor)+retryBlock, resumed.Text())
 		assert.NoError(t, receive(t, done))
 		assert.NoError(t, c.script.held(t).ctx.Err())
 	})
