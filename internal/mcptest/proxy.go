@@ -1,6 +1,7 @@
 package mcptest
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"log"
@@ -90,11 +91,19 @@ func (p *Proxy) RoundTrip(r *http.Request) (resp *http.Response, err error) {
 	targets, turn := p.targets, p.turn
 	p.turn++
 	p.mu.Unlock()
+	// The server closes r.Body when the response begins. A transport that has yet
+	// to read its end takes that for a failed write, and cuts the response short.
+	var body []byte
+	if r.Body != nil {
+		if body, err = io.ReadAll(r.Body); err != nil {
+			return nil, err
+		}
+	}
 	for i := range targets {
 		attempt := r.Clone(r.Context())
 		attempt.URL.Host = targets[(turn+i)%len(targets)]
 		if r.Body != nil {
-			attempt.Body = io.NopCloser(r.Body) // a failed dial closes the body, unread
+			attempt.Body = io.NopCloser(bytes.NewReader(body))
 		}
 		resp, err = p.transport.RoundTrip(attempt)
 		if failure, ok := errors.AsType[*net.OpError](err); !ok || failure.Op != "dial" {
