@@ -15,10 +15,12 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/deletes"
 	"github.com/mcpsse/mcpsse/headers"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/origin"
 	"github.com/mcpsse/mcpsse/ssehandler"
 	"github.com/mcpsse/mcpsse/tracing"
@@ -45,15 +47,16 @@ type Options struct {
 
 // Stack is an MCP endpoint. Mount it for all methods at one path.
 type Stack struct {
-	core    *ssehandler.Handler
-	handler http.Handler
+	core        *ssehandler.Handler
+	handler     http.Handler
+	bodyTimeout time.Duration
 }
 
 // New builds the stack around a backend, and then makes the edits. Its error
 // names the option or the plugin at fault.
 func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
 	options.share(b)
-	s := &Stack{}
+	s := &Stack{bodyTimeout: cmp.Or(options.Headers.BodyTimeout, jsonrpc.DefaultLimits.Timeout)}
 	plugins, err := s.builtins(&options)
 	for _, edit := range edits {
 		if err == nil {
@@ -118,7 +121,10 @@ func (s *Stack) builtins(options *Options) ([]Plugin, error) {
 }
 
 // ServeHTTP implements [http.Handler].
-func (s *Stack) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
+func (s *Stack) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	jsonrpc.LimitUnread(w, r, s.bodyTimeout)
+	s.handler.ServeHTTP(w, r)
+}
 
 // Send puts one event on a session's listening stream. See [ssehandler.Handler.Send].
 func (s *Stack) Send(ctx context.Context, sessionID string, data []byte) error {

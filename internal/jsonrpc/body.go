@@ -144,12 +144,7 @@ func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Li
 		return nil, nil
 	}
 	deadline := time.Now().Add(limits.Timeout)
-	control := http.NewResponseController(w)
-	// The server's own ReadTimeout stands where it is the stricter one.
-	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
-	if server == nil || server.ReadTimeout <= 0 || server.ReadTimeout > limits.Timeout {
-		_ = control.SetReadDeadline(deadline) // without support, the check between reads remains
-	}
+	limitReading(w, r, limits.Timeout) // without support, the check between reads remains
 
 	// The spare byte lets the read that reports the end succeed without growing.
 	expected, growth, size := limits.Bytes, 2, 512
@@ -164,7 +159,7 @@ func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Li
 		case len(data) > limits.Bytes:
 			return nil, limits.tooLarge()
 		case err == io.EOF:
-			_ = control.SetReadDeadline(time.Time{})
+			_ = http.NewResponseController(w).SetReadDeadline(time.Time{})
 			return data, nil
 		case err == nil && time.Now().After(deadline):
 			return nil, readRefusal(os.ErrDeadlineExceeded, limits)
@@ -176,6 +171,27 @@ func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Li
 			}
 			data = append(make([]byte, 0, min(len(data)*growth, expected)+1), data...)
 		}
+	}
+}
+
+// LimitUnread bounds the wait for a body that may never get to [Read]. net/http
+// reads a small one to its end before it sends a refusal, however slowly it comes.
+func LimitUnread(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
+	source := r.Body
+	if tap, tapped := source.(*Tap); tapped {
+		source = tap.ReadCloser
+	}
+	// Only the end of a body lifts the deadline, which would otherwise end the response's stream.
+	if _, parsed := source.(*Body); !parsed && r.ContentLength != 0 {
+		limitReading(w, r, timeout)
+	}
+}
+
+func limitReading(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
+	// The server's own ReadTimeout stands where it is the stricter one.
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if server == nil || server.ReadTimeout <= 0 || server.ReadTimeout > timeout {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout))
 	}
 }
 
