@@ -18,8 +18,14 @@ type notifications struct {
 }
 
 func (n *notifications) add(ctx context.Context, extra *mcp.RequestExtra) {
+	// A cleanup must not reach its object, and n does: it is part of a link, whose
+	// SDK connection keeps the last message in its queue.
 	key := weak.Make(extra)
-	runtime.AddCleanup(extra, func(key weak.Pointer[mcp.RequestExtra]) { n.take(key) }, key)
+	runtime.AddCleanup(extra, func(owner weak.Pointer[notifications]) {
+		if alive := owner.Value(); alive != nil {
+			alive.take(key)
+		}
+	}, weak.Make(n))
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.values == nil {
