@@ -1,0 +1,9 @@
+-- ARGV goes on: epoch, after
+if not exists then return {'nostream'} end
+if tonumber(ARGV[6]) == stream.epoch then
+  stream.heldUntil = 0
+  setDelivered(math.min(tonumber(ARGV[7]), stream.last))
+  redis.call('HDEL', base, 'holder')
+  save(false)
+end
+return {'ok', 0}

@@ -1,0 +1,48 @@
+-- ARGV goes on: epoch, after
+if not exists then return {'nostream'} end
+if tonumber(ARGV[6]) ~= stream.epoch then return {'replaced'} end
+local after = tonumber(ARGV[7])
+if after > stream.last then return {'ahead'} end
+
+local PAGE_BYTES = 262144
+
+-- read returns a queue's events past the cursor and up to upTo, and where they end if the page is full first.
+local function read(q, upTo)
+  local members, size, from, step = {}, 0, after + 1, 8
+  while from <= upTo and stream[q .. 'End'] > 0 do
+    local found = redis.call('ZRANGE', base .. ':' .. q, from, upTo, 'BYSCORE', 'LIMIT', 0, step)
+    for _, member in ipairs(found) do
+      members[#members + 1] = member
+      size = size + #member
+      if size >= PAGE_BYTES then return members, (position(member)) end
+    end
+    if #found < step then break end
+    from, step = position(found[#found]) + 1, math.min(4 * step, 512)
+  end
+  return members, upTo
+end
+
+local ending = stream.disconnect > 0 and math.max(stream.disconnectAt, after) or stream.last
+local events, nextSeq = read('e', ending)
+local finals
+finals, nextSeq = read('f', nextSeq)
+while #events > 0 and position(events[#events]) > nextSeq do events[#events] = nil end
+
+local lapsed = {}
+if stream.leases > 0 then
+  local all = redis.call('HGETALL', leasesKey)
+  for i = 1, #all, 2 do
+    local lease = parseLease(all[i + 1])
+    if lease.ends <= now then lapsed[#lapsed + 1] = {all[i], lease.ttl, lease.note} end
+  end
+end
+
+if stream.holdTTL > 0 then use() end
+stream.heldUntil = now + stream.holdTTL
+setDelivered(nextSeq)
+save(false)
+local more = nextSeq < stream.last
+return {
+  'ok', 0, nextSeq, more and 1 or 0, (isFinished() and not more) and 1 or 0, nextSeq == ending and stream.disconnect or 0,
+  stream.leases, session.version, events, finals, lapsed,
+}

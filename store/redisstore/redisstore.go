@@ -1,0 +1,98 @@
+// Package redisstore is the store contract on Redis 7.0 or later, Valkey, or a
+// cluster of either. Handlers whose stores have the same server and prefix are
+// replicas of each other, and need no sticky routing.
+//
+// Each operation is one script on the keys of one session, which share a hash
+// slot. The scripts of concurrent callers share round trips, so the number of
+// connections does not depend on the number of streams. Every key expires.
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpsse/mcpsse/internal/option"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// ErrFormat means that Redis holds data in a layout that this release does not
+// know, probably from a later one. Such data is left as it is.
+var ErrFormat = errors.New("unknown storage format")
+
+// Options configure a [Store]. A zero field means its default.
+type Options struct {
+	// Prefix begins every key and channel name. It may not hold braces, which
+	// would choose the hash slot. The default is "mcpsse".
+	Prefix string
+	// Timeout bounds each operation, the client's own retries included. The default is 3 seconds.
+	Timeout time.Duration
+	// MaxStreamBytes bounds the events of one stream, and its responses apart
+	// from them. The default is 8 MiB.
+	MaxStreamBytes int
+	// Retention is how long the stream of a finished call can be resumed. The default is 5 minutes.
+	Retention time.Duration
+}
+
+// Store is a [store.Store] on Redis. It needs no closing: shut down the handlers
+// that use it, and then close the client.
+type Store struct {
+	options  Options
+	pipeline pipeline
+	id       string // tells this value's tokens and channel from those of other replicas
+	tokens   atomic.Uint64
+
+	allChannel, ownChannel string
+
+	mu          sync.RWMutex // held for reading while a signal is delivered
+	subscribers []*subscriber
+}
+
+var _ store.Store = (*Store)(nil)
+
+// New returns a store on client, which stays the caller's to close. It fails if
+// an option is bad, if Redis cannot be reached, or with [ErrFormat].
+func New(ctx context.Context, client redis.UniversalClient, options Options) (*Store, error) {
+	options.Prefix = cmp.Or(options.Prefix, "mcpsse")
+	errs := []error{
+		option.Positive("Timeout", &options.Timeout, 3*time.Second),
+		option.StreamLimits(&options.MaxStreamBytes, &options.Retention),
+	}
+	if strings.ContainsAny(options.Prefix, "{}") {
+		errs = append(errs, fmt.Errorf("option Prefix is %q: leave out the braces", options.Prefix))
+	}
+	if _, sharded := client.(*redis.Ring); sharded || client == nil {
+		errs = append(errs, errors.New("the client must be one for a single server, Sentinel or Cluster"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, fmt.Errorf("redisstore: %w", err)
+	}
+	s := &Store{options: options, pipeline: pipeline{client: client, timeout: options.Timeout}, id: protocol.Random(8)}
+	s.allChannel = options.Prefix + ":signals"
+	s.ownChannel = s.allChannel + ":" + s.id
+	if err := s.pipeline.one(ctx, s.shared("check")).err; err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// shared is an operation of shared.lua. No session id can be "shared".
+func (s *Store) shared(args ...any) invocation {
+	return invocation{script: sharedScript, key: s.options.Prefix + ":{shared}", args: args}
+}
+
+func (s *Store) onSession(script *redis.Script, id string, args ...any) invocation {
+	return invocation{script: script, key: s.options.Prefix + ":{" + id + "}", args: args}
+}
+
+// token names one write, so that Redis can tell when the client repeats it.
+func (s *Store) token() string { return s.id + strconv.FormatUint(s.tokens.Add(1), 36) }
