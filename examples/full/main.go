@@ -34,6 +34,7 @@ func main() {
 
 type config struct {
 	addr    string
+	redis   string
 	grace   time.Duration
 	options middleware.Options
 }
@@ -43,6 +44,7 @@ func parseFlags(args []string) config {
 	core, origin := &c.options.Core, &c.options.Origin
 	flags := flag.NewFlagSet("full", flag.ExitOnError)
 	flags.StringVar(&c.addr, "addr", "127.0.0.1:8081", "the `address` to listen on")
+	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
 	flags.Func("allow-origin", "the `origins` of web pages that may connect, separated by commas (default: loopback)", appendTo(&origin.AllowedOrigins))
 	flags.Func("allow-host", "the `hosts` by which clients may name this server, separated by commas (default: loopback)", appendTo(&origin.AllowedHosts))
 	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
@@ -69,7 +71,7 @@ func appendTo(list *[]string) func(string) error {
 }
 
 // run serves until ctx ends, and then until the running calls have.
-func run(ctx context.Context, c config, out io.Writer) (err error) {
+func run(ctx context.Context, c config, out io.Writer) error {
 	provider, err := newTracerProvider(ctx)
 	if err != nil {
 		return err
@@ -77,6 +79,15 @@ func run(ctx context.Context, c config, out io.Writer) (err error) {
 	if provider != nil {
 		c.options.Tracing.TracerProvider = provider
 		defer flushTraces(provider)
+	}
+
+	if c.redis != "" {
+		client, store, err := openRedis(ctx, c.redis)
+		if err != nil {
+			return fmt.Errorf("-redis: %w", err)
+		}
+		defer client.Close()
+		c.options.Core.Store = store
 	}
 
 	server := mcp.NewServer(&mcp.Implementation{Name: "mcpsse-full", Version: "1.0.0"}, nil)

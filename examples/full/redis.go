@@ -1,0 +1,26 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/mcpsse/mcpsse/store/redisstore"
+)
+
+// openRedis is all that makes a server a replica. Close the client after the stack has shut down.
+func openRedis(ctx context.Context, url string) (io.Closer, *redisstore.Store, error) {
+	options, err := redis.ParseURL(url)
+	if err != nil { // its text may quote a password
+		return nil, nil, errors.New("not a Redis URL: use the form redis://HOST:PORT")
+	}
+	client := redis.NewClient(options)
+	store, err := redisstore.New(ctx, client, redisstore.Options{})
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("cannot use Redis at %s: %w", options.Addr, err), client.Close())
+	}
+	return client, store, nil
+}
