@@ -241,6 +241,8 @@ func TestAGetFirstSessionAnswersOnItsStream(t *testing.T) {
 
 		gets202(t, in.Post(rpc("server/discover", `{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}}`)))
 		failedWith(t, stream.Reply(), -32601, "1", "send initialize")
+		gets202(t, in.Stateless("2", "server/discover", "{}")) // mcp-go probes with the revision's headers too
+		failedWith(t, stream.Reply(), -32601, "2", "send initialize")
 		gets202(t, in.Post(rpc("fail", `{"code":7}`)))
 		failedWith(t, stream.Reply(), 7, "1", "")
 		assert.Equal(t, revGetFirst, c.script.requests("fail")[0].Revision)

@@ -51,7 +51,8 @@ func (rs Revisions) CheckSessionHeader(header string) *jsonrpc.Refusal {
 
 func isStateless(r *http.Request, header string, body *jsonrpc.Body) bool {
 	if revision, ok := Lookup(header); ok && !revision.Sessions {
-		return true
+		// Only an HTTP+SSE client names its session in the URL, and it would not read the answer to its probe here.
+		return body.Batch || body.Messages[0].Method != MethodDiscover || !r.URL.Query().Has(QuerySession)
 	}
 	for i := range body.Messages {
 		message := &body.Messages[i]
