@@ -3,6 +3,7 @@ package ssehandler_test
 // The client of the property test: the ways to read, lose and regain a stream.
 
 import (
+	"errors"
 	"io"
 	"net/http"
 
@@ -38,7 +39,7 @@ func (s *trackedStream) read(limit int) {
 
 func (s *trackedStream) readBlock() {
 	block, err := s.conn.Next()
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		s.finish()
 		return
 	}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package growth
+
+const abandonedSessions = 20_000
