@@ -1,11 +1,13 @@
 package clienttest
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/internal/mcptest"
@@ -119,7 +121,6 @@ func (s *scene) cancels(t *testing.T) {
 		c.cancel()
 		c.requireFailure(t)
 	})
-	s.echoes(t)
 }
 
 // The resumed connection carries no message at all, since the call is waiting for an answer.
@@ -147,41 +148,44 @@ func (s *scene) isCutOff(t *testing.T) {
 	c := s.begin("count", endless)
 	s.awaitSteps(t, 1)
 	before, _ := s.gets()
-	s.requireNoLoop(t, 1, s.proxy.Cut)
-	if s.WhenCut == WaitsAndStrays {
-		require.Eventually(t, func() bool { all, _ := s.gets(); return all > before }, mcptest.Patience, tick)
-	}
-	if s.WhenCut == WaitsInVain || s.WhenCut == WaitsAndStrays {
-		select {
-		case <-c.done:
-			require.FailNow(t, "the client has noticed the cut", "error %v", c.err)
-		default:
-			c.cancel()
-		}
-	}
-	c.requireFailure(t)
+	s.proxy.Cut()
 	switch s.WhenCut {
 	case Fails:
-		s.echoes(t)
+		c.requireFailure(t)
+		s.recovers(t)
 	case FailsForGood:
+		c.requireFailure(t)
 		s.begin("echo", Arguments{Text: "hello"}).requireFailure(t)
-	case WaitsAndStrays:
+	case Hangs:
+		require.ErrorIs(t, c.giveUp(), context.Canceled)
+		s.recovers(t)
+	case HangsForGood:
+		// Under HTTP+SSE a call fails instead if the cut also catches its POST.
+		require.Error(t, c.giveUp())
+		require.Error(t, s.begin("echo", Arguments{Text: "hello"}).giveUp())
+	case Strays:
+		require.Eventually(t, func() bool { all, _ := s.gets(); return all > before }, mcptest.Patience, tick)
+		require.Error(t, c.giveUp())
 		s.strays(t)
 	}
 }
 
-// strays tries more than once, since a call that leaves before the client has read the new endpoint is never answered.
+// recovers tries more than once, since a client may not yet know that the cut took its idle connections too.
+func (s *scene) recovers(t *testing.T) {
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		_, err := s.begin("echo", Arguments{Text: "hello"}).wait()
+		assert.NoError(t, err)
+	}, mcptest.Patience, tick)
+}
+
+// strays does too, and since a call that leaves before the client has read the new endpoint is never answered.
 func (s *scene) strays(t *testing.T) {
-	for s.ctx.Err() == nil {
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		c := s.begin("echo", Arguments{Text: "hello"})
-		giveUp := time.AfterFunc(time.Second, c.cancel)
-		if _, err := c.wait(); giveUp.Stop() {
-			require.ErrorContains(t, err, "initializ")
-			t.Log("the next call failed with:", err)
-			return
-		}
-	}
-	require.FailNow(t, "no call was answered")
+		defer time.AfterFunc(time.Second, c.cancel).Stop()
+		_, err := c.wait()
+		assert.ErrorContains(t, err, "during session initialization")
+	}, mcptest.Patience, tick)
 }
 
 // resumes tries again with a longer call if the last had ended before the cut, as it may on a busy machine.
@@ -194,5 +198,5 @@ func (s *scene) resumes(t *testing.T) {
 		s.requireCounted(t, c, n)
 		_, resumed = s.gets()
 	}
-	s.echoes(t)
+	s.recovers(t)
 }

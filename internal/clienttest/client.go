@@ -38,11 +38,12 @@ type Fate int
 
 // The fates.
 const (
-	Resumes        Fate = iota
-	Fails               // and the client's next call works
-	FailsForGood        // and so does every later call
-	WaitsInVain         // until the client's own timeout
-	WaitsAndStrays      // as well, and the client moves to a new session that it never initializes
+	Resumes      Fate = iota
+	Fails             // and the client's next call works
+	FailsForGood      // and so does every later call
+	Hangs             // until the client's own timeout, and its next call works
+	HangsForGood      // and so does every later call
+	Strays            // it hangs, and the client moves to a new session that it never initializes
 )
 
 // Profile is one client in one generation, and what it is known to do.

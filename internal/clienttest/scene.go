@@ -18,9 +18,8 @@ import (
 const (
 	// Retry is the retry hint that the server must give.
 	Retry = 20 * time.Millisecond
-	// watch is long enough for a reconnect loop to show. A slow machine can hide a
-	// loop in that time, but cannot fail a client that has none.
-	watch = 10 * Retry
+	// turns is how many times Retry a client is watched for a reconnect loop.
+	turns = 8
 	tick  = 2 * time.Millisecond
 )
 
@@ -123,6 +122,13 @@ func (c *call) requireFailure(t *testing.T) {
 	t.Log("the call failed with:", err)
 }
 
+// giveUp cancels the call unless it ends soon, and returns its error.
+func (c *call) giveUp() error {
+	defer time.AfterFunc(turns*Retry, c.cancel).Stop()
+	_, err := c.wait()
+	return err
+}
+
 // awaitQuestion returns where to answer the call's elicitation.
 func (s *scene) awaitQuestion(t *testing.T, c *call) chan<- string {
 	t.Helper()
@@ -161,12 +167,16 @@ func (s *scene) gets() (all, resumed int) {
 	return all, resumed
 }
 
-// requireNoLoop bounds the GETs that the action leads to.
+// requireNoLoop bounds the GETs that the action leads to. The calls show that the
+// client still works, and stretch the watch as much as a busy machine slows a loop.
 func (s *scene) requireNoLoop(t *testing.T, most int, action func()) {
 	t.Helper()
 	before, _ := s.gets()
 	action()
-	time.Sleep(watch)
+	for range turns {
+		time.Sleep(Retry)
+		s.echoes(t)
+	}
 	after, _ := s.gets()
 	t.Log("GETs:", after-before)
 	require.LessOrEqual(t, after-before, most, "the client keeps reconnecting")

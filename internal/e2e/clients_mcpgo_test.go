@@ -19,9 +19,11 @@ func mcpGoProfiles() []clienttest.Profile {
 	sse := func(url string) (transport.Interface, error) {
 		return transport.NewSSE(url+"/sse", transport.WithSSELogger(quiet))
 	}
+	//nolint:staticcheck // deprecated, but a session has no other way to listen
 	listening := func(url string) (transport.Interface, error) {
 		return transport.NewStreamableHTTP(url, transport.WithHTTPLogger(quiet),
-			transport.WithContinuousListening(), transport.WithContinuousListeningBackoff(clienttest.Retry, clienttest.Retry))
+			transport.WithContinuousListening(),
+			transport.WithContinuousListeningBackoff(clienttest.Retry, clienttest.Retry))
 	}
 	// Continuous listening would keep the client from 2026-07-28.
 	plain := func(url string) (transport.Interface, error) {
@@ -37,7 +39,7 @@ func mcpGoProfiles() []clienttest.Profile {
 			}}
 	}
 	getFirst := profile("HTTP+SSE", sse, "", "2025-11-25")
-	getFirst.WhenCut, getFirst.NoElicitation = clienttest.WaitsInVain, true // this transport drops the server's requests
+	getFirst.WhenCut, getFirst.NoElicitation = clienttest.HangsForGood, true // this transport drops the server's requests
 	return []clienttest.Profile{
 		getFirst,
 		profile("2025-03-26", listening, "2025-03-26", "2025-03-26"),
@@ -60,7 +62,8 @@ func (e mcpGoElicitor) Elicit(context.Context, mcp.ElicitationRequest) (*mcp.Eli
 }
 
 func connectMCPGo(t *testing.T, wire transport.Interface, revision string, user clienttest.User) mcpGoClient {
-	c := client.NewClient(wire, client.WithProtocolVersion(revision), client.WithElicitationHandler(mcpGoElicitor{user}))
+	c := client.NewClient(wire, client.WithProtocolVersion(revision), client.WithElicitationHandler(mcpGoElicitor{user}),
+		client.WithDiscoverTimeout(-1)) // or a probe that gets no answer would only delay the test
 	c.OnNotification(func(notification mcp.JSONRPCNotification) {
 		switch notification.Method {
 		case "notifications/progress":
