@@ -90,20 +90,17 @@ func (c *connection) mark(id []byte, primes bool) {
 	if primes {
 		c.prime(id)
 	} else {
-		c.event(c.h.placeholder(id))
+		c.event(&sse.Event{ID: id, Type: "message", Data: placeholder, Retry: c.h.options.Retry})
 	}
 }
 
-// noMessage cancels a request that was never made, which every revision lets a client ignore.
-var noMessage = cancelledNotification([]byte(`"none"`))
-
-// placeholder stands in for a priming event where data may not be empty. SDK
-// clients remember an id for one connection only, and TypeScript's take none from
-// an event without data. Left with no id, they ask for the listening stream in
-// place of the call's, and two such GETs then replace each other for ever.
-func (h *Handler) placeholder(id []byte) *sse.Event {
-	return &sse.Event{ID: id, Type: "message", Data: noMessage, Retry: h.options.Retry}
-}
+// placeholder stands in for a priming event where data may not be empty: it
+// cancels a request that was never made, which every revision lets a client
+// ignore. It goes out only where a resumed call's connection would end without
+// an id. SDK clients remember one for a single connection, and TypeScript's take
+// none from an event without data. Left with none, they ask for the listening
+// stream in place of the call's, and two such GETs replace each other for ever.
+var placeholder = cancelledNotification([]byte(`"none"`))
 
 func (c *connection) comment(text string) {
 	buf := c.buffer()

@@ -26,6 +26,7 @@ type follower struct {
 	cursor    store.Cursor
 	replayEnd uint64 // events up to this one were waiting for a client that resumed
 	spent     bool   // the stream was finished, with nothing left, when it was claimed
+	owesID    bool   // the client would not come back to this call if the connection ended now
 	held      bool   // the store is owed a Release
 	id        []byte // the stream's event id up to its number, with room for that
 
@@ -53,9 +54,7 @@ func (f *follower) claim(ctx context.Context, claim store.Claim) error {
 	}
 	zero := store.EventID{Stream: f.cursor.Stream}.String()
 	f.id = append(make([]byte, 0, len(zero)+20), zero[:len(zero)-1]...)
-	if claim.Resume && !claim.Prime && !f.listening() && f.cursor.Seq == hold.Last { // no replayed event will bring an id
-		f.greeting = s.h.placeholder(strconv.AppendUint(f.id, f.cursor.Seq, 10))
-	}
+	f.owesID = claim.Resume && !f.listening()
 	return nil
 }
 
@@ -120,10 +119,11 @@ func (f *follower) step(ctx context.Context) (pause time.Duration, more bool) {
 	pause = min(options.pace(), f.untilIdle(&page, now), f.settleLapsed(ctx, page.Lapsed, now))
 	switch {
 	case page.Finished:
+		f.payID(page.Next)
 	case page.Disconnect > 0:
-		f.farewell(page.Disconnect)
+		f.farewell(page.Next, page.Disconnect)
 	case pause <= 0 || leaving && (!page.More || now.Sub(f.stopped) > lookAgain):
-		f.farewell(options.Retry)
+		f.farewell(page.Next, options.Retry)
 	default:
 		more = true
 	}
@@ -145,7 +145,7 @@ func (f *follower) stumble(err error, leaving bool, now time.Time) (pause time.D
 		f.held = false
 	} else {
 		s.noteFailure(err)
-		f.held, f.suspects = !ended, nil
+		f.held, f.owesID, f.suspects = !ended, f.owesID && !ended, nil
 	}
 	switch x := f.exchange; {
 	case ended && x != nil:
@@ -155,7 +155,7 @@ func (f *follower) stumble(err error, leaving bool, now time.Time) (pause time.D
 			f.conn.message(nil, response)
 		}
 	case !f.held || leaving:
-		f.farewell(s.h.options.Retry)
+		f.farewell(f.cursor.Seq, s.h.options.Retry)
 	default:
 		more = true
 	}
@@ -173,7 +173,7 @@ func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 	}
 	replayed, reached := 0, f.cursor.Seq
 	for _, event := range page.Events {
-		reached = event.Seq
+		reached, f.owesID = event.Seq, false
 		id := strconv.AppendUint(f.id, event.Seq, 10)
 		if len(event.Data) == 0 && !getFirst {
 			f.conn.prime(id)
@@ -186,16 +186,23 @@ func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 		}
 	}
 	if page.Finished && reached < page.Next {
-		// Without the last id, the client would ask for the lost events again and again.
-		f.conn.mark(strconv.AppendUint(f.id, page.Next, 10), f.session.record.Load().primes())
+		f.owesID = true // or the client would ask for the lost events again and again
 	}
 	if replayed > 0 {
 		h.eventsReplayed(ctx, f.conn.info, replayed)
 	}
 }
 
-// farewell ends the connection, but not the stream.
-func (f *follower) farewell(retry time.Duration) {
+// payID ends a connection with the id of the event numbered seq, if its client needs one.
+func (f *follower) payID(seq uint64) {
+	if f.owesID {
+		f.conn.mark(strconv.AppendUint(f.id, seq, 10), f.session.record.Load().primes())
+	}
+}
+
+// farewell ends the connection after the event numbered seq, but not the stream.
+func (f *follower) farewell(seq uint64, retry time.Duration) {
+	f.payID(seq)
 	if f.session.record.Load().GetFirst {
 		f.conn.event(closeEvent(retry))
 	} else {

@@ -16,7 +16,7 @@ func placeholderBlock(id string) string {
 	return "id: " + id + "\nevent: message\ndata: " + placeholderData + "\nretry: 5000\n\n"
 }
 
-func TestAResumedCallWithNothingToReplayRepeatsTheIDForAClientWithoutPriming(t *testing.T) {
+func TestAResumedConnectionThatWouldEndWithoutAnIDRepeatsTheLast(t *testing.T) {
 	t.Parallel()
 	simulate(t, setup{}, func(t *testing.T, c *cluster) {
 		session := c.a.client.Session(revPlain)
@@ -25,8 +25,9 @@ func TestAResumedCallWithNothingToReplayRepeatsTheIDForAClientWithoutPriming(t *
 		id, elsewhere := stream.LastID, session.At(c.b.url)
 
 		stream = elsewhere.Resume(id)
-		assert.Equal(t, placeholderBlock(id), stream.Block().Raw)
+		assert.Equal(t, openBlock, stream.Block().Raw)
 		session.Post(mcptest.Notification("notifications/cancelled", `{"requestId":1}`))
+		assert.Equal(t, placeholderBlock(id), stream.Block().Raw)
 		streamEnds(t, stream)
 		assert.Equal(t, http.StatusNoContent, elsewhere.Resume(stream.LastID).StatusCode)
 

@@ -161,7 +161,6 @@ func TestResumingACallReplacesItsPOST(t *testing.T) {
 	post := session.Post(rpc("hold", `{"n":1}`))
 	resumed := session.At(c.b.url).Resume(post.Event().ID)
 	assert.Equal(t, retryBlock, post.Text())
-	assert.Equal(t, placeholderBlock(post.LastID), resumed.Block().Raw)
 	c.script.held(t).release()
 	assert.Equal(t, releasedResponse, resumed.Event().Data)
 }

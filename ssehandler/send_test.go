@@ -88,7 +88,7 @@ func TestTerminateEndsStreamsAndCallsOnEveryReplica(t *testing.T) {
 		assert.Equal(t, retryBlock, listening.Text())
 		assert.Equal(t, closeBlock, stream.Text())
 		assert.Contains(t, post.Reply().Error.Message, "session ended")
-		assert.Equal(t, placeholderBlock(cursor)+retryBlock, resumed.Text())
+		assert.Equal(t, openBlock+retryBlock, resumed.Text())
 		receive(t, c.script.held(t).ctx.Done())
 		receive(t, c.script.held(t).ctx.Done())
 		assert.Zero(t, time.Since(began))

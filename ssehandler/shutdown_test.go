@@ -89,7 +89,7 @@ func TestShutdownDoesNotWaitForTheCallsOfOtherReplicas(t *testing.T) {
 		cursor := pastFirstMessage(session.Post(rpc("hold", `{"n":1}`))).LastID
 		resumed := session.At(c.a.url).Resume(cursor)
 		done := beginShutdown(t.Context(), shutdown)
-		assert.Equal(t, placeholderBlock(cursor)+retryBlock, resumed.Text())
+		assert.Equal(t, openBlock+placeholderBlock(cursor)+retryBlock, resumed.Text())
 		assert.NoError(t, receive(t, done))
 		assert.NoError(t, c.script.held(t).ctx.Err())
 	})
