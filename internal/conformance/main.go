@@ -36,6 +36,7 @@ func main() {
 
 type config struct {
 	addr    string
+	redis   string
 	options middleware.Options
 }
 
@@ -43,6 +44,7 @@ func parseFlags(args []string) config {
 	var c config
 	flags := flag.NewFlagSet("conformance", flag.ExitOnError)
 	flags.StringVar(&c.addr, "addr", "127.0.0.1:8082", "the `address` to listen on")
+	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
 	_ = flags.Parse(args) // exits on an error
 	if flags.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "conformance: unexpected argument %q: see -h\n", flags.Arg(0))
@@ -53,6 +55,14 @@ func parseFlags(args []string) config {
 
 // run serves until ctx ends, and then until the running calls have.
 func run(ctx context.Context, c config, out io.Writer) error {
+	if c.redis != "" {
+		client, store, err := openRedis(ctx, c.redis)
+		if err != nil {
+			return fmt.Errorf("-redis: %w", err)
+		}
+		defer client.Close()
+		c.options.Core.Store = store
+	}
 	stack, err := newStack(c.options)
 	if err != nil {
 		return err
