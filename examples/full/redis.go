@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/mcpsse/mcpsse/store/redisstore"
 )
@@ -17,6 +18,7 @@ func openRedis(ctx context.Context, url string) (io.Closer, *redisstore.Store, e
 	if err != nil { // its text may quote a password
 		return nil, nil, errors.New("not a Redis URL: use the form redis://HOST:PORT")
 	}
+	logging.Disable() // go-redis prints each failed dial; the store's errors give the cause once
 	client := redis.NewClient(options)
 	store, err := redisstore.New(ctx, client, redisstore.Options{})
 	if err != nil {
