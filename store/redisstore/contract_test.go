@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"crypto/rand"
+	"flag"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -14,7 +15,11 @@ import (
 	"github.com/mcpsse/mcpsse/store/storetest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Most tests wait for a clock, not for a core. The command line is parsed later, and so overrides this.
+	_ = flag.Set("test.parallel", "6")
+	goleak.VerifyTestMain(m)
+}
 
 func open(t testing.TB, client redis.UniversalClient, options redisstore.Options) *redisstore.Store {
 	s, err := redisstore.New(t.Context(), client, options)

@@ -46,25 +46,39 @@ func (s *Store) Append(ctx context.Context, stream store.StreamID, batch store.B
 	if err := ctx.Err(); err != nil {
 		return store.Receipt{}, err
 	}
+	script := plainAppendScript
+	if batch.Lease != "" {
+		script = leasedAppendScript
+	}
 	// A holder here is woken by the reply, so that must be waited for.
-	return s.runOnStream(context.WithoutCancel(ctx), appendScript, stream, s.appendArgs(batch)...).receipt()
+	r := s.runOnStream(context.WithoutCancel(ctx), script, stream, s.appendArgs(batch)...)
+	if batch.Final && errors.Is(r.err, store.ErrSettled) {
+		// It may be this very batch that settled the lease, in a try whose reply was lost.
+		s.signalHere(store.Signal{Kind: store.StreamChanged, Stream: stream})
+	}
+	return r.receipt()
 }
 
 func (s *Store) appendArgs(batch store.Batch) []any {
-	repeatGuard := strconv.FormatUint(batch.Serial, 10)
-	if batch.Lease == "" {
-		repeatGuard = s.token()
+	token := "" // under a lease, a serial or the settling tells a repeat at no cost
+	if adds := len(batch.Events) > 0 || batch.Disconnect > 0; adds && (batch.Lease == "" || batch.Serial == 0 && !batch.Final) {
+		token = s.token()
 	}
-	args := append(make([]any, 0, 4+len(batch.Events)), batch.Lease, repeatGuard, batch.Final, milliseconds(batch.Disconnect))
+	args := append(make([]any, 0, 5+len(batch.Events)), batch.Lease, batch.Serial, token, batch.Final, milliseconds(batch.Disconnect))
 	for _, event := range batch.Events {
 		args = append(args, event)
 	}
 	return args
 }
 
-// AppendAll implements [store.Log], in three round trips for each thousand sessions.
+// maxCopyBytes is about the most that AppendAll sends in one round trip, which must fit in the timeout.
+const maxCopyBytes = 4 << 20
+
+// AppendAll implements [store.Log], in three round trips for each thousand
+// sessions, or more if the event is larger than 4 KiB.
 func (s *Store) AppendAll(ctx context.Context, data []byte, want func(store.Session) bool) error {
 	args := s.appendArgs(store.Batch{Events: [][]byte{data}})
+	copies := max(maxCopyBytes/max(len(data), 1), 1)
 	seen := map[string]bool{} // a scan may return a session twice
 	for cursor := "0"; ; {
 		r := s.pipeline.one(ctx, s.shared("scan", cursor, batchSize))
@@ -76,8 +90,13 @@ func (s *Store) AppendAll(ctx context.Context, data []byte, want func(store.Sess
 		if r.err != nil {
 			return r.err
 		}
-		if err := s.appendToSome(ctx, ids, args, want); err != nil || cursor == "0" {
-			return err
+		for some := range slices.Chunk(ids, copies) {
+			if err := s.appendToSome(ctx, some, args, want); err != nil {
+				return err
+			}
+		}
+		if cursor == "0" {
+			return nil
 		}
 	}
 }
@@ -98,7 +117,7 @@ func (s *Store) appendToSome(ctx context.Context, ids []string, args []any, want
 		session, failed := r.session(ids[i])
 		if note(failed); failed == nil && want(session) {
 			stream := store.StreamID{Session: session.ID}
-			streams, appends = append(streams, stream), append(appends, s.onStream(appendScript, stream, args...))
+			streams, appends = append(streams, stream), append(appends, s.onStream(plainAppendScript, stream, args...))
 		}
 	}
 	for i, r := range s.pipeline.all(context.WithoutCancel(ctx), appends...) {
@@ -133,6 +152,7 @@ func (s *Store) Since(ctx context.Context, cursor store.Cursor) (store.Page, err
 	r.each(func(item *reply) {
 		lease := &reply{values: next[[]any](item)}
 		page.Lapsed = append(page.Lapsed, store.Lease{ID: lease.text(), TTL: lease.duration(), Note: []byte(lease.text())})
+		item.err = cmp.Or(item.err, lease.err)
 	})
 	if r.err != nil {
 		return store.Page{}, r.err

@@ -61,7 +61,7 @@ func (p *pipeline) all(ctx context.Context, invocations ...invocation) []*reply 
 		if err != nil {
 			replies[i] = failure(err)
 		} else {
-			replies[i] = newReply(j.cmds[i])
+			replies[i] = newReply(j.cmds[i], invocations[i].key)
 		}
 	}
 	return replies

@@ -34,7 +34,8 @@ type Options struct {
 	// Prefix begins every key and channel name. It may not hold braces, which
 	// would choose the hash slot. The default is "mcpsse".
 	Prefix string
-	// Timeout bounds each operation, the client's own retries included. The default is 3 seconds.
+	// Timeout bounds each operation, the client's own retries included. The
+	// default is 3 seconds, and the most is a minute.
 	Timeout time.Duration
 	// MaxStreamBytes bounds the events of one stream, and its responses apart
 	// from them. The default is 8 MiB.
@@ -70,6 +71,9 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 	if strings.ContainsAny(options.Prefix, "{}") {
 		errs = append(errs, fmt.Errorf("option Prefix is %q: leave out the braces", options.Prefix))
 	}
+	if options.Timeout > tokenLife {
+		errs = append(errs, fmt.Errorf("option Timeout is %v: use at most %v, or a retried write could count twice", options.Timeout, tokenLife))
+	}
 	if _, sharded := client.(*redis.Ring); sharded || client == nil {
 		errs = append(errs, errors.New("the client must be one for a single server, Sentinel or Cluster"))
 	}
@@ -90,9 +94,19 @@ func (s *Store) shared(args ...any) invocation {
 	return invocation{script: sharedScript, key: s.options.Prefix + ":{shared}", args: args}
 }
 
+// sharedGrowth is shared for an operation that a full Redis refuses.
+func (s *Store) sharedGrowth(args ...any) invocation {
+	call := s.shared(args...)
+	call.script = sharedGrowthScript
+	return call
+}
+
 func (s *Store) onSession(script *redis.Script, id string, args ...any) invocation {
 	return invocation{script: script, key: s.options.Prefix + ":{" + id + "}", args: args}
 }
+
+// tokenLife is TOKEN_LIFE of clock.lua.
+const tokenLife = time.Minute
 
 // token names one write, so that Redis can tell when the client repeats it.
 func (s *Store) token() string { return s.id + strconv.FormatUint(s.tokens.Add(1), 36) }

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"embed"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,22 +15,33 @@ import (
 //go:embed lua/*.lua
 var luaFiles embed.FS
 
-// Lua has no imports, so a script is its file behind those that it builds on.
-var (
-	sharedScript  = join("clock", "shared")
-	createScript  = join("clock", "session", "create")
-	loadScript    = join("clock", "session", "load")
-	updateScript  = join("clock", "session", "update")
-	deleteScript  = join("clock", "session", "delete")
-	openScript    = join("clock", "session", "stream", "open")
-	appendScript  = join("clock", "session", "stream", "append")
-	claimScript   = join("clock", "session", "stream", "claim")
-	sinceScript   = join("clock", "session", "stream", "since")
-	releaseScript = join("clock", "session", "stream", "release")
+// A script's first line says whether it runs when Redis is at maxmemory. Left to
+// itself, Redis would decide by whichever write comes first. Nothing new begins
+// then, but sessions can be used and deleted, and calls that have a lease finish.
+const (
+	needsRoom = "#!lua\n"
+	evenFull  = "#!lua flags=allow-oom\n"
 )
 
-func join(names ...string) *redis.Script {
+// Lua has no imports, so a script is its file behind those that it builds on.
+var (
+	sharedScript       = join(evenFull, "clock", "shared")
+	sharedGrowthScript = join(needsRoom, "clock", "shared")
+	createScript       = join(needsRoom, "clock", "session", "create")
+	loadScript         = join(evenFull, "clock", "session", "load")
+	updateScript       = join(needsRoom, "clock", "session", "update")
+	deleteScript       = join(evenFull, "clock", "session", "delete")
+	openScript         = join(needsRoom, "clock", "session", "stream", "open")
+	plainAppendScript  = join(needsRoom, "clock", "session", "stream", "append")
+	leasedAppendScript = join(evenFull, "clock", "session", "stream", "append")
+	claimScript        = join(evenFull, "clock", "session", "stream", "claim")
+	sinceScript        = join(evenFull, "clock", "session", "stream", "since")
+	releaseScript      = join(evenFull, "clock", "session", "stream", "release")
+)
+
+func join(firstLine string, names ...string) *redis.Script {
 	var source strings.Builder
+	source.WriteString(firstLine)
 	for _, name := range names {
 		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
 		if err != nil {
@@ -59,9 +71,13 @@ var statusErrors = map[string]error{
 	"replaced": store.ErrReplaced,
 }
 
-func newReply(cmd *redis.Cmd) *reply {
+func newReply(cmd *redis.Cmd, key string) *reply {
 	values, err := cmd.Slice()
 	if err != nil {
+		// Some refusals quote the key, and a session's id is a secret.
+		if _, tag, _ := strings.Cut(key, "{"); strings.Contains(err.Error(), tag) {
+			err = errors.New(strings.ReplaceAll(err.Error(), tag, "...}"))
+		}
 		return failure(err)
 	}
 	r := &reply{values: values}

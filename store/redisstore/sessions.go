@@ -21,7 +21,7 @@ func (s *Store) Create(ctx context.Context, session store.Session, limit int) er
 	ttl := milliseconds(session.TTL)
 	replies := s.pipeline.all(ctx,
 		s.onSession(createScript, session.ID, session.Owner, ttl, session.Data),
-		s.shared("add", session.ID, ttl, limit))
+		s.sharedGrowth("add", session.ID, ttl, limit))
 	if replies[0].err == nil && replies[1].err != nil {
 		s.pipeline.one(context.WithoutCancel(ctx), s.deletion(session.ID, "live"))
 	}

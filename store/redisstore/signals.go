@@ -49,7 +49,7 @@ type subscriber struct {
 // Publish implements [store.Signals]. A subscriber that is cut off finds the
 // last 10,000 messages, for 5 minutes.
 func (s *Store) Publish(ctx context.Context, data []byte) error {
-	return s.pipeline.one(ctx, s.shared("publish", s.token(), data, s.allChannel, signalPublished)).err
+	return s.pipeline.one(ctx, s.sharedGrowth("publish", s.token(), data, s.allChannel, signalPublished)).err
 }
 
 // Subscribe implements [store.Signals]. It uses one connection, and makes it again when it fails.
