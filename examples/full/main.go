@@ -35,6 +35,7 @@ func main() {
 type config struct {
 	addr    string
 	redis   string
+	drain   time.Duration
 	grace   time.Duration
 	options middleware.Options
 }
@@ -50,6 +51,7 @@ func parseFlags(args []string) config {
 	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
 	flags.DurationVar(&core.IdleTimeout, "idle-timeout", 5*time.Minute, "the silence after which the stream of a session that has not initialized is closed")
 	flags.DurationVar(&core.Retry, "retry", 5*time.Second, "how long clients are told to wait before they reconnect")
+	flags.DurationVar(&c.drain, "drain", 0, "how long to go on serving at shutdown while /healthz fails, for a load balancer to notice")
 	flags.DurationVar(&c.grace, "grace", 30*time.Second, "how long running calls get to finish at shutdown")
 	_ = flags.Parse(args) // exits on an error
 	if flags.NArg() > 0 {
@@ -103,6 +105,10 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		router.Handle(path, stack)
 	}
 	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if ctx.Err() != nil {
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
+			return
+		}
 		_, _ = io.WriteString(w, "ok\n")
 	}).Methods(http.MethodGet, http.MethodHead)
 
