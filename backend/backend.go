@@ -53,6 +53,8 @@ type Request struct {
 	Params json.RawMessage
 	// Name is the tool, prompt or resource URI that Params addresses, or "".
 	Name string
+	// Arguments is the arguments member of Params, or nil.
+	Arguments json.RawMessage
 	// Meta is the _meta member of Params, or nil.
 	Meta json.RawMessage
 	// Revision is the protocol revision in force, such as "2025-11-25". For

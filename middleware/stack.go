@@ -122,8 +122,13 @@ func (s *Stack) builtins(options *Options) ([]Plugin, error) {
 
 // ServeHTTP implements [http.Handler].
 func (s *Stack) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	jsonrpc.LimitUnread(w, r, s.bodyTimeout)
+	if r.Method != http.MethodPost {
+		jsonrpc.LimitUnread(w, r, s.bodyTimeout)
+	}
 	s.handler.ServeHTTP(w, r)
+	if r.Method == http.MethodPost { // nearly always read by now; a refusal goes out after this
+		jsonrpc.LimitUnread(w, r, s.bodyTimeout)
+	}
 }
 
 // Send puts one event on a session's listening stream. See [ssehandler.Handler.Send].

@@ -53,7 +53,7 @@ func New(options Options) (func(http.Handler) http.Handler, error) {
 	sharing := newCORS(policy.anyOrigin, options.AllowCredentials)
 	logger := option.Logger(options.Logger)
 	return func(next http.Handler) http.Handler {
-		next = sharing.Handler(next)
+		shared := sharing.Handler(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if refusal := policy.check(r); refusal != nil {
 				refusal.Log(r, logger, "origin")
@@ -61,7 +61,11 @@ func New(options Options) (func(http.Handler) http.Handler, error) {
 				refusal.Write(w)
 				return
 			}
-			next.ServeHTTP(w, r)
+			if r.Method == http.MethodPost && r.Header["Origin"] == nil {
+				next.ServeHTTP(w, r) // no page is asking, and no cache keeps the answer, so it needs no Vary
+				return
+			}
+			shared.ServeHTTP(w, r)
 		})
 	}, nil
 }

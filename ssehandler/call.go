@@ -32,9 +32,10 @@ type outcome struct {
 	failure *jsonrpc.Refusal
 }
 
-// call is one running request. Its goroutine is run, which ends when the backend returns.
+// call is one running request. A worker runs it until the backend returns.
 type call struct {
 	backend.Request
+	lent     backend.Request // the backend's copy, which a wrapper may change
 	exchange *exchange
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
@@ -64,8 +65,8 @@ func (c *call) run() {
 		result.failure = jsonrpc.Refuse(0, jsonrpc.CodeMethodNotFound, "server/discover is not served in a session: send initialize")
 		return
 	}
-	req := c.Request // a wrapper may change its own copy
-	result = x.h.invoke(c.ctx, &req)
+	c.lent = c.Request
+	result = x.h.invoke(c.ctx, &c.lent)
 }
 
 // invoke calls the backend, and makes whatever it does into a valid outcome.
@@ -164,7 +165,8 @@ func errorResponse(id []byte, failure *jsonrpc.Refusal) []byte {
 
 // Notify implements [backend.Client].
 func (c *call) Notify(ctx context.Context, method string, params json.RawMessage) error {
-	message, err := jsonrpc.Request(nil, method, params)
+	room := c.exchange.out.reserve(jsonrpc.RequestSize(nil, method, params))
+	message, err := jsonrpc.AppendRequest(room, nil, method, params)
 	if err != nil {
 		return err
 	}

@@ -125,7 +125,7 @@ func (h *Handler) notify(ctx context.Context, req backend.Request) (done <-chan 
 func newRequest(r *http.Request, message *jsonrpc.Message, revision string, s *session, client backend.Client) backend.Request {
 	req := backend.Request{
 		Client: client, Method: message.Method, ID: message.ID, Params: message.Params,
-		Name: message.Name, Meta: message.Meta, Revision: revision, HTTP: r,
+		Name: message.Name, Arguments: message.Arguments, Meta: message.Meta, Revision: revision, HTTP: r,
 	}
 	if s != nil {
 		req.Session = s

@@ -120,7 +120,7 @@ func (x *exchange) withdraw() {
 func (x *exchange) start() {
 	for i := range x.calls {
 		x.h.load.enter()
-		go x.calls[i].run()
+		x.h.workers.start(&x.calls[i])
 	}
 }
 

@@ -40,6 +40,7 @@ type Handler struct {
 	sessions      registry
 	subscriptions subscriptions
 	load          workload
+	workers       workers
 	timers        sync.Pool // of stopped *time.Timer
 	unsubscribe   func()
 	sweeper       *time.Timer

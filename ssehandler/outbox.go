@@ -13,6 +13,8 @@ const (
 	outboxBytes = 256 << 10
 	// offerBytes is the same for a sender that may not wait.
 	offerBytes = 8 << 20
+	// slabBytes is the most that is allocated at once for messages to come.
+	slabBytes = 64 << 10
 )
 
 // outbox carries the messages of one exchange to a single taker, who gets all
@@ -24,8 +26,11 @@ type outbox struct {
 	mu        sync.Mutex // guards the rest
 	contents  parcel
 	bytes     int
+	lastTaken int           // how many messages the last parcel had
 	room      chan struct{} // closed by the next take; nil while no sender waits
 	abandoned bool
+	slab      []byte // what reserve has yet to hand out
+	reserved  int    // what it has handed out
 }
 
 // parcel is what an outbox holds at one moment.
@@ -33,6 +38,22 @@ type parcel struct {
 	messages   [][]byte
 	disconnect time.Duration
 	last       bool // every call is settled, and nothing follows but the responses
+}
+
+// reserve returns room to encode a message in. A call that sends many gets them
+// from shared slabs, which grow slowly enough that at most an eighth goes unused.
+func (o *outbox) reserve(size int) []byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if size > len(o.slab) {
+		if size > slabBytes/8 {
+			return make([]byte, 0, size)
+		}
+		o.slab = make([]byte, max(size, min(o.reserved/8, slabBytes)))
+	}
+	room := o.slab[:0:size]
+	o.slab, o.reserved = o.slab[size:], o.reserved+size
+	return room
 }
 
 // put adds a message, and waits for room if need be.
@@ -74,6 +95,7 @@ func (o *outbox) add(message []byte) error {
 		return nil
 	}
 	if o.bytes == 0 {
+		o.contents.messages = make([][]byte, 0, o.lastTaken+1) // a busy stream's parcels are alike
 		nudge(o.ready)
 	}
 	o.contents.messages = append(o.contents.messages, message)
@@ -123,7 +145,7 @@ func (o *outbox) take() parcel {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	taken := o.contents
-	o.contents = parcel{last: taken.last}
+	o.contents, o.lastTaken = parcel{last: taken.last}, len(taken.messages)
 	o.makeRoom()
 	return taken
 }

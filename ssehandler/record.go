@@ -36,7 +36,7 @@ type record struct {
 }
 
 func decodeRecord(stored store.Session) (*record, error) {
-	rec := &record{version: stored.Version}
+	rec := &record{}
 	err := json.Unmarshal(stored.Data, rec)
 	if rec.Format != recordFormat {
 		return nil, fmt.Errorf("a session record has format version %d, and this release reads version %d", rec.Format, recordFormat)
@@ -44,7 +44,15 @@ func decodeRecord(stored store.Session) (*record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a session record is damaged: %w", err)
 	}
+	rec.storedAs(stored)
 	return rec, nil
+}
+
+// storedAs ties the record to its stored form, whose copy of the params it then shares.
+func (rec *record) storedAs(stored store.Session) {
+	if rec.version = stored.Version; rec.Params != nil {
+		rec.Params = jsonrpc.Member(stored.Data, "initialize")
+	}
 }
 
 func (rec *record) encode() []byte {
@@ -52,7 +60,7 @@ func (rec *record) encode() []byte {
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false) // or a client's "<" would count six times against the limit
 	_ = encoder.Encode(rec)      // Params has been parsed, and the rest is plain values
-	return bytes.Clone(bytes.TrimSpace(buf.Bytes()))
+	return bytes.TrimSpace(buf.Bytes())
 }
 
 // hasInitialized reports whether initialize has succeeded.
@@ -110,15 +118,29 @@ func (rec *record) check(req *backend.Request, limit int) *jsonrpc.Refusal {
 	if req.Method == protocol.MethodInitialize && rec.hasInitialized() {
 		return repeatedInitialize()
 	}
-	present := *rec
-	present.Cancelled = nil
-	next := present
+	next := *rec
 	next.apply(req)
-	if size := len(next.encode()); size <= limit || size <= len(present.encode()) {
+	if next.sizeAtMost() <= limit || next.size() <= max(limit, rec.size()) {
 		return nil
 	}
 	return jsonrpc.Refuse(http.StatusRequestEntityTooLarge, jsonrpc.CodeInvalidRequest,
 		"%s would make the session's record larger than %d bytes (MaxRecordBytes)", req.Method, limit)
+}
+
+func (rec *record) size() int {
+	counted := *rec
+	counted.Cancelled = nil
+	return len(counted.encode())
+}
+
+// sizeAtMost spares nearly every check the encoding.
+func (rec *record) sizeAtMost() int {
+	const fixed, longestEscape = 256, len(`\u0000`)
+	size := fixed + len(rec.Params) + longestEscape*len(rec.LogLevel)
+	for _, uri := range rec.Subscriptions {
+		size += longestEscape * (len(uri) + 1)
+	}
+	return size
 }
 
 func repeatedInitialize() *jsonrpc.Refusal {

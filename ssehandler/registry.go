@@ -55,17 +55,17 @@ func (h *Handler) createSession(r *http.Request, getFirst bool) (*session, *json
 		return nil, shuttingDown()
 	}
 	now := time.Now()
-	rec := record{Format: recordFormat, Created: now.UnixMilli(), GetFirst: getFirst, Listener: h.replica}
+	rec := &record{Format: recordFormat, Created: now.UnixMilli(), GetFirst: getFirst, Listener: h.replica, version: 1}
 	stored := store.Session{
 		ID: protocol.NewSessionID(h.options.Label, now), Owner: h.owner(r),
-		TTL: h.options.UninitializedTTL, Version: 1, Data: rec.encode(),
+		TTL: h.options.UninitializedTTL, Version: rec.version, Data: rec.encode(),
 	}
 	if err := h.store.Create(r.Context(), stored, h.options.MaxSessions); errors.Is(err, store.ErrFull) {
 		return nil, unavailable("the server has its most sessions, %d (MaxSessions): try again later", h.options.MaxSessions)
 	} else if err != nil {
 		return nil, h.storeRefusal(err)
 	}
-	s, refusal := h.takeUp(r, stored)
+	s, refusal := h.takeUp(r, stored, rec)
 	if refusal != nil {
 		h.discard(stored.ID)
 	}
@@ -84,16 +84,19 @@ func (h *Handler) findSession(r *http.Request, id string) (*session, uint64, *js
 	if err != nil {
 		return nil, 0, h.storeRefusal(err)
 	}
-	s, refusal := h.takeUp(r, stored)
+	s, refusal := h.takeUp(r, stored, nil)
 	return s, stored.Version, refusal
 }
 
-func (h *Handler) takeUp(r *http.Request, stored store.Session) (*session, *jsonrpc.Refusal) {
+// takeUp returns this replica's part in a session. It decodes the record if it needs it and rec is nil.
+func (h *Handler) takeUp(r *http.Request, stored store.Session, rec *record) (*session, *jsonrpc.Refusal) {
 	s := h.sessions.get(stored.ID)
 	for s == nil || !s.markUsed() {
-		rec, err := decodeRecord(stored)
-		if err != nil {
-			return nil, h.storeRefusal(err)
+		if rec == nil {
+			var err error
+			if rec, err = decodeRecord(stored); err != nil {
+				return nil, h.storeRefusal(err)
+			}
 		}
 		h.sessions.mu.Lock()
 		if s = h.sessions.byID.Get(stored.ID); s == nil {

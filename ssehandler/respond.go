@@ -38,6 +38,10 @@ func (x *exchange) writeJSON(p post) {
 		p.w.Header().Set("Content-Length", strconv.Itoa(len(*buf)+len(rest)+1))
 	}
 	p.w.Header()["Content-Type"] = contentTypeJSON
+	if rest == nil && len(*buf) <= 2*smallResult {
+		_, _ = p.w.Write(*buf) // a socket takes this much without waiting for its reader
+		return
+	}
 	timeout := x.h.options.WriteTimeout
 	if writeAll(p.w, *buf, timeout) == nil && rest != nil && writeAll(p.w, rest, timeout) == nil {
 		_, _ = p.w.Write([]byte("}")) // nothing is left to do about a failure

@@ -146,26 +146,29 @@ func (s *session) noteFailure(err error) {
 	}
 }
 
-// adopt takes a stored record if it is newer than the one in hand, and acts on what has changed.
+// adopt takes a stored record if it is newer than the one in hand.
 func (s *session) adopt(stored store.Session) error {
-	old := s.record.Load()
-	if stored.Version <= old.version {
+	if stored.Version <= s.record.Load().version {
 		return nil
 	}
 	rec, err := decodeRecord(stored)
-	if err != nil {
-		return err
+	if err == nil {
+		s.install(rec)
 	}
-	for !s.record.CompareAndSwap(old, rec) {
-		if old = s.record.Load(); rec.version <= old.version {
-			return nil
+	return err
+}
+
+// install acts on what a record changes, unless a newer one is in hand.
+func (s *session) install(rec *record) {
+	for old := s.record.Load(); rec.version > old.version; old = s.record.Load() {
+		if s.record.CompareAndSwap(old, rec) {
+			s.applyCancellations(rec)
+			if s.h.keeper != nil && !rec.sameState(old) {
+				go s.sync()
+			}
+			return
 		}
 	}
-	s.applyCancellations(rec)
-	if s.h.keeper != nil && !rec.sameState(old) {
-		go s.sync()
-	}
-	return nil
 }
 
 // update stores a changed record, and starts over if another replica was
@@ -185,7 +188,9 @@ func (s *session) update(ctx context.Context, change func(*record) bool) error {
 		err := s.h.store.Update(ctx, stored)
 		if err == nil {
 			stored.Version++
-			return s.adopt(stored)
+			next.storedAs(stored)
+			s.install(&next)
+			return nil
 		}
 		if !errors.Is(err, store.ErrConflict) {
 			return err

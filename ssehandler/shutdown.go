@@ -37,6 +37,7 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 	h.retire.Do(func() {
 		h.cancel()
 		h.sweeper.Stop()
+		h.workers.dismiss(true)
 		h.unsubscribe()
 		for _, s := range h.sessions.all() {
 			s.release(nil)

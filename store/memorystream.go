@@ -131,6 +131,9 @@ type entry struct {
 }
 
 func (q *queue) push(event Event) {
+	if len(q.entries) == cap(q.entries) {
+		q.entries = slices.Grow(q.entries, len(q.entries)) // append adds only a quarter, and a full queue moves on for ever
+	}
 	q.entries = append(q.entries, entry{Event: event, offset: q.pushed})
 	q.pushed += len(event.Data) + eventOverhead
 }

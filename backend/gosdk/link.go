@@ -103,6 +103,11 @@ func (l *link) abandon() {
 
 func (l *link) deliver(ctx context.Context, message sdkrpc.Message) error {
 	select {
+	case l.incoming <- message: // nearly always, and a lone case is far cheaper than a choice
+		return nil
+	default:
+	}
+	select {
 	case l.incoming <- message:
 		return nil
 	case <-l.closed:

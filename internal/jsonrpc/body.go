@@ -144,7 +144,7 @@ func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Li
 		return nil, nil
 	}
 	deadline := time.Now().Add(limits.Timeout)
-	limitReading(w, r, limits.Timeout) // without support, the check between reads remains
+	limitReading(w, r, limits.Timeout, deadline) // without support, the check between reads remains
 
 	// The spare byte lets the read that reports the end succeed without growing.
 	expected, growth, size := limits.Bytes, 2, 512
@@ -183,15 +183,15 @@ func LimitUnread(w http.ResponseWriter, r *http.Request, timeout time.Duration) 
 	}
 	// Only the end of a body lifts the deadline, which would otherwise end the response's stream.
 	if _, parsed := source.(*Body); !parsed && r.ContentLength != 0 {
-		limitReading(w, r, timeout)
+		limitReading(w, r, timeout, time.Now().Add(timeout))
 	}
 }
 
-func limitReading(w http.ResponseWriter, r *http.Request, timeout time.Duration) {
+func limitReading(w http.ResponseWriter, r *http.Request, timeout time.Duration, deadline time.Time) {
 	// The server's own ReadTimeout stands where it is the stricter one.
 	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
 	if server == nil || server.ReadTimeout <= 0 || server.ReadTimeout > timeout {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout))
+		_ = http.NewResponseController(w).SetReadDeadline(deadline)
 	}
 }
 

@@ -20,6 +20,7 @@ var (
 // OneLine checks that raw is one JSON value and returns it with nothing in it
 // that any parser takes for a line end. It copies only if it must.
 func OneLine(raw []byte) ([]byte, error) {
+	raw = bytes.TrimSuffix(raw, []byte("\n")) // as a json.Encoder leaves it
 	if len(raw) > 0 && raw[0] > ' ' && bytes.IndexByte(raw, '\n') < 0 && bytes.IndexByte(raw, '\r') < 0 &&
 		jsontext.Value(raw).IsValid(strictText...) {
 		return escapeLineEnds(raw), nil
@@ -53,9 +54,14 @@ func escapeLineEnds(text []byte) []byte {
 
 // AppendString appends text as a JSON string that is safe on one line.
 func AppendString(dst []byte, text string) []byte {
-	start := len(dst)
-	dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 becomes U+FFFD
-	return append(dst[:start], escapeLineEnds(dst[start:])...)
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			start := len(dst)
+			dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 becomes U+FFFD
+			return append(dst[:start], escapeLineEnds(dst[start:])...)
+		}
+	}
+	return append(append(append(dst, '"'), text...), '"')
 }
 
 func appendHead(dst, id []byte) []byte {
@@ -71,10 +77,19 @@ const envelopeRoom = len(`{"jsonrpc":"2.0","id":,"method":"","params":}`)
 
 // Request encodes a request, or a notification if id is nil. Params may be empty.
 func Request(id []byte, method string, params []byte) ([]byte, error) {
+	return AppendRequest(make([]byte, 0, RequestSize(id, method, params)), id, method, params)
+}
+
+// RequestSize is the room that a request takes, unless something in it must be escaped.
+func RequestSize(id []byte, method string, params []byte) int {
+	return envelopeRoom + len(id) + len(method) + len(params)
+}
+
+// AppendRequest is [Request] at the end of dst.
+func AppendRequest(dst, id []byte, method string, params []byte) ([]byte, error) {
 	if method == "" {
 		return nil, errors.New("the method is empty")
 	}
-	dst := make([]byte, 0, envelopeRoom+len(id)+len(method)+len(params))
 	dst = AppendString(append(appendHead(dst, id), `,"method":`...), method)
 	if len(params) == 0 || isNull(bytes.TrimSpace(params)) {
 		return append(dst, '}'), nil
