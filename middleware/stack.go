@@ -151,5 +151,8 @@ func (s *Stack) Terminate(ctx context.Context, sessionID string) error {
 	return s.core.Terminate(ctx, sessionID)
 }
 
+// Drain sends listening clients to other replicas. See [ssehandler.Handler.Drain].
+func (s *Stack) Drain() { s.core.Drain() }
+
 // Shutdown waits for running calls and retires this replica. See [ssehandler.Handler.Shutdown].
 func (s *Stack) Shutdown(ctx context.Context) error { return s.core.Shutdown(ctx) }

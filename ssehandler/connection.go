@@ -16,12 +16,13 @@ import (
 // connection is an HTTP response that has become an event stream. Only the
 // goroutine that serves the request uses it.
 type connection struct {
-	h         *Handler
-	w         http.ResponseWriter
-	r         *http.Request
-	info      backend.StreamInfo
-	pending   *[]byte   // nil between flushes, so an idle stream holds no buffer
-	lastWrite time.Time // zero until the first flush
+	h           *Handler
+	w           http.ResponseWriter
+	r           *http.Request
+	info        backend.StreamInfo
+	pending     *[]byte   // nil between flushes, so an idle stream holds no buffer
+	lastWrite   time.Time // zero until the first flush
+	deadlineSet time.Time
 }
 
 // checkFlusher refuses a stream whose events would sit in a buffer.
@@ -128,7 +129,7 @@ func (c *connection) flush(now time.Time) error {
 	default:
 		return nil
 	}
-	err := writeAll(c.w, *c.pending, c.h.options.WriteTimeout)
+	err := c.write(*c.pending, now)
 	putBuffer(c.pending)
 	c.pending, c.lastWrite = nil, now
 	if err != nil {
@@ -143,6 +144,18 @@ func (c *connection) flush(now time.Time) error {
 		_ = control.SetWriteDeadline(time.Time{}) // in HTTP/2 a deadline that passes resets even a silent stream
 	}
 	return err
+}
+
+// write leaves a deadline that is still fresh as it is. Moving it is a good part
+// of what a small event costs, and a stall is then found at most 1% sooner.
+func (c *connection) write(data []byte, now time.Time) error {
+	timeout := c.h.options.WriteTimeout
+	if c.r.ProtoMajor == 1 && len(data) <= writePiece && now.Sub(c.deadlineSet) < timeout/100 {
+		_, err := c.w.Write(data)
+		return err
+	}
+	c.deadlineSet = now
+	return writeAll(c.w, data, timeout)
 }
 
 func (c *connection) close() {

@@ -60,7 +60,7 @@ func newExchange(h *Handler, s *session, p post, revision string) *exchange {
 // admit counts the calls as running, or refuses them all. Either start or withdraw must follow.
 func (x *exchange) admit() *jsonrpc.Refusal {
 	h, s := x.h, x.session
-	if h.load.draining.Load() {
+	if h.load.refusing.Load() {
 		return shuttingDown()
 	}
 	if s == nil {

@@ -30,6 +30,8 @@ type follower struct {
 	held      bool   // the store is owed a Release
 	id        []byte // the stream's event id up to its number, with room for that
 
+	timer    *time.Timer
+	alarm    time.Time            // when the timer goes off
 	active   time.Time            // when the stream last had a message or a running call
 	stopped  time.Time            // when the server began to stop
 	suspects map[string]time.Time // since when each lapsed lease has been seen so
@@ -70,21 +72,30 @@ func (f *follower) serve(w http.ResponseWriter, r *http.Request, stopping <-chan
 		f.greeting = nil
 	}
 	f.active = time.Now()
-	timer := time.NewTimer(time.Hour)
-	defer timer.Stop()
+	f.timer = time.AfterFunc(time.Hour, func() { nudge(f.waiter.wake) })
+	defer f.timer.Stop()
 	for ctx := r.Context(); ctx.Err() == nil; {
-		pause, more := f.step(ctx)
-		if !more {
-			return
-		}
-		timer.Reset(pause)
 		select {
-		case <-f.waiter.wake:
-		case <-timer.C:
-		case <-ctx.Done():
 		case <-stopping:
 			stopping, f.stopped = nil, time.Now()
+		default:
 		}
+		if !f.step(ctx) {
+			return
+		}
+		select {
+		case <-f.waiter.wake:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// wakeWithin has the timer wake the follower after pause, or sooner if it is
+// set to already: a step too many costs less than setting it at every event.
+func (f *follower) wakeWithin(pause time.Duration, now time.Time) {
+	if due := now.Add(pause); !now.Before(f.alarm) || due.Before(f.alarm) {
+		f.alarm = due
+		f.timer.Reset(time.Until(due))
 	}
 }
 
@@ -101,8 +112,8 @@ func (f *follower) release(ctx context.Context) {
 	}
 }
 
-// step reads and writes once. It returns how long to wait for a signal before the next step, if there is one.
-func (f *follower) step(ctx context.Context) (pause time.Duration, more bool) {
+// step reads and writes once. It reports whether another step is to follow the next wake.
+func (f *follower) step(ctx context.Context) (more bool) {
 	s, options := f.session, &f.session.h.options
 	// Asked before the read, so that the read finds all that the relays have stored.
 	leaving := !f.stopped.IsZero() && !s.isRelaying(f.cursor.Stream.Name) || s.h.ctx.Err() != nil
@@ -116,7 +127,7 @@ func (f *follower) step(ctx context.Context) (pause time.Duration, more bool) {
 	}
 	f.write(ctx, &page, now)
 
-	pause = min(options.pace(), f.untilIdle(&page, now), f.settleLapsed(ctx, page.Lapsed, now))
+	pause := min(options.pace(), f.untilIdle(&page, now), f.settleLapsed(ctx, page.Lapsed, now))
 	switch {
 	case page.Finished:
 		f.payID(page.Next)
@@ -128,17 +139,18 @@ func (f *follower) step(ctx context.Context) (pause time.Duration, more bool) {
 		more = true
 	}
 	if f.conn.flush(now) != nil {
-		return 0, false
+		return false
 	}
 	f.cursor.Seq, f.held = page.Next, !page.Finished
 	if page.More {
 		nudge(f.waiter.wake)
 	}
-	return min(pause, f.conn.untilKeepAlive(now)), more
+	f.wakeWithin(min(pause, f.conn.untilKeepAlive(now)), now)
+	return more
 }
 
 // stumble is the rest of a step whose read has failed. A stream sits out an outage of the store.
-func (f *follower) stumble(err error, leaving bool, now time.Time) (pause time.Duration, more bool) {
+func (f *follower) stumble(err error, leaving bool, now time.Time) (more bool) {
 	s := f.session
 	ended := errors.Is(err, store.ErrNotFound)
 	if errors.Is(err, store.ErrReplaced) || errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrAhead) {
@@ -160,9 +172,10 @@ func (f *follower) stumble(err error, leaving bool, now time.Time) (pause time.D
 		more = true
 	}
 	if f.conn.flush(now) != nil {
-		return 0, false
+		return false
 	}
-	return min(2*storeRetry, f.conn.untilKeepAlive(now)), more
+	f.wakeWithin(min(2*storeRetry, f.conn.untilKeepAlive(now)), now)
+	return more
 }
 
 func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {

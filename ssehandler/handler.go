@@ -103,7 +103,7 @@ func newHandler(b backend.Handler, options Options) (*Handler, error) {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.load.enter()
 	defer h.load.leave()
-	stopping := h.load.stopping(r)
+	stopping := h.stopping(r)
 
 	if server, _ := r.Context().Value(http.ServerContextKey).(*http.Server); server != nil && server.WriteTimeout > 0 {
 		// It would run out while a call works, and in HTTP/2 that resets the stream.

@@ -51,7 +51,7 @@ func (h *Handler) owner(r *http.Request) string {
 
 // createSession stores a session that has yet to initialize, and takes it up.
 func (h *Handler) createSession(r *http.Request, getFirst bool) (*session, *jsonrpc.Refusal) {
-	if h.load.draining.Load() {
+	if h.load.refusing.Load() {
 		return nil, shuttingDown()
 	}
 	now := time.Now()

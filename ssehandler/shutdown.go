@@ -16,6 +16,16 @@ import (
 // that it cut short take to reach the store and the clients.
 const lastWords = 500 * time.Millisecond
 
+// Drain sends listening clients to other replicas: their streams end with a retry
+// hint, and so do any that open here later. Calls are still served. It lets a
+// rolling restart empty its connections before [http.Server.Shutdown] closes them.
+func (h *Handler) Drain() {
+	h.load.draining.Store(true)
+	for _, signal := range h.load.servers.Range {
+		h.stop(signal.(*stopSignal))
+	}
+}
+
 // Shutdown retires this replica and leaves stored sessions intact. New calls and
 // sessions get 503, listening streams end with a retry hint, and running calls
 // finish; their clients can still answer, cancel and resume meanwhile. If ctx
@@ -24,7 +34,8 @@ const lastWords = 500 * time.Millisecond
 // [http.Server.Shutdown] alone ends listening streams too, but does not wait
 // for a call whose client has disconnected.
 func (h *Handler) Shutdown(ctx context.Context) error {
-	h.load.drain()
+	h.load.refusing.Store(true)
+	h.Drain()
 	err := h.load.await(ctx)
 	if err != nil {
 		for _, c := range h.runningCalls() {
@@ -63,10 +74,11 @@ func shuttingDown() *jsonrpc.Refusal { return unavailable("the server is shuttin
 // workload is what the handler is busy with, and whether it may take on more.
 type workload struct {
 	busy        atomic.Int64  // requests, calls and relays
-	quiet       chan struct{} // one slot; filled when busy falls to zero while draining
-	draining    atomic.Bool
-	anyStopping atomic.Bool // the handler, or one of its servers, is shutting down
-	servers     sync.Map    // *http.Server to *stopSignal
+	quiet       chan struct{} // one slot; filled when busy falls to zero while refusing
+	refusing    atomic.Bool   // Shutdown has begun
+	draining    atomic.Bool   // Drain has been called
+	anyStopping atomic.Bool   // the handler, or one of its servers, is shutting down
+	servers     sync.Map      // *http.Server to *stopSignal
 
 	mu        sync.Mutex
 	stateless shrinking.Map[*call, *call]
@@ -80,7 +92,7 @@ type stopSignal struct {
 func (l *workload) enter() { l.busy.Add(1) }
 
 func (l *workload) leave() {
-	if l.busy.Add(-1) == 0 && l.draining.Load() {
+	if l.busy.Add(-1) == 0 && l.refusing.Load() {
 		nudge(l.quiet)
 	}
 }
@@ -116,30 +128,29 @@ func (l *workload) dismissStateless(c *call) {
 // stopping returns a channel that closes when the server of r, or the handler,
 // begins to shut down. Every request asks, since a server tells only those who
 // have registered before it begins.
-func (l *workload) stopping(r *http.Request) <-chan struct{} {
+func (h *Handler) stopping(r *http.Request) <-chan struct{} {
 	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
-	if known, ok := l.servers.Load(server); ok {
+	if known, ok := h.load.servers.Load(server); ok {
 		return known.(*stopSignal).c
 	}
-	known, raced := l.servers.LoadOrStore(server, &stopSignal{c: make(chan struct{})})
+	known, raced := h.load.servers.LoadOrStore(server, &stopSignal{c: make(chan struct{})})
 	signal := known.(*stopSignal)
 	if server != nil && !raced {
-		server.RegisterOnShutdown(func() { l.stop(signal) })
+		server.RegisterOnShutdown(func() { h.stop(signal) })
 	}
-	if l.draining.Load() {
-		l.stop(signal)
+	if h.load.draining.Load() {
+		h.stop(signal)
 	}
 	return signal.c
 }
 
-func (l *workload) stop(signal *stopSignal) {
-	l.anyStopping.Store(true)
-	signal.once.Do(func() { close(signal.c) })
-}
-
-func (l *workload) drain() {
-	l.draining.Store(true)
-	for _, signal := range l.servers.Range {
-		l.stop(signal.(*stopSignal))
-	}
+// stop wakes the followers too, so that thousands of them need not all wait on the one channel.
+func (h *Handler) stop(signal *stopSignal) {
+	h.load.anyStopping.Store(true)
+	signal.once.Do(func() {
+		close(signal.c)
+		for _, s := range h.sessions.all() {
+			s.wakeAll()
+		}
+	})
 }

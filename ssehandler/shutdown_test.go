@@ -158,7 +158,7 @@ func TestADrainingHandlerTakesNoNewWorkButLetsClientsAnswerAndResume(t *testing.
 		}
 		done := beginShutdown(t.Context(), c.a.Shutdown)
 		refusesNewWork()
-		assert.Equal(t, openBlock+retryBlock, session.Get().Text())
+		assert.Equal(t, retryBlock, session.Get().Text())
 
 		resumed := session.Resume(post.LastID)
 		session.Post(`{"jsonrpc":"2.0","id":` + string(question.ID) + `,"result":{"roots":[]}}`)
@@ -195,5 +195,18 @@ func TestAShutdownThatRunsOutOfTimeFailsTheRemainingCalls(t *testing.T) {
 		assert.ErrorIs(t, receive(t, done), context.DeadlineExceeded)
 		assert.InDelta(t, 10.5, time.Since(began).Seconds(), 0.5)
 		assert.Contains(t, session.At(c.b.url).Resume(away.LastID).Reply().Error.Message, "shut down")
+	})
+}
+
+func TestDrainEndsListeningStreamsAndStillServesCalls(t *testing.T) {
+	t.Parallel()
+	simulate(t, setup{}, func(t *testing.T, c *cluster) {
+		session := c.a.client.Session(revPlain)
+		listening := listenTo(session)
+		c.a.Drain()
+		assert.Equal(t, retryBlock, listening.Text())
+		assert.Equal(t, retryBlock, session.Get().Text())
+		assert.Nil(t, session.Post(rpc("echo", "{}")).Reply().Error)
+		c.a.client.Session(revPlain)
 	})
 }

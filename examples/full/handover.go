@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpsse/mcpsse/middleware"
 )
 
 // quiet is how long a replica must have been without a request before it closes its connections.
@@ -15,10 +17,7 @@ const quiet = time.Second
 // [http.Server.Shutdown] alone does that: it closes a connection as soon as a
 // response that has promised to keep it is over.
 type handOver struct {
-	next http.Handler
-	// streams serves nothing. The stack ends its listening streams when the server
-	// of their requests shuts down, and this one can do that ahead of the real one.
-	streams      http.Server
+	next         http.Handler
 	leaving      atomic.Bool
 	begun, ended atomic.Int64 // requests
 }
@@ -29,16 +28,16 @@ func (h *handOver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if h.leaving.Load() {
 		w.Header().Set("Connection", "close")
 	}
-	h.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), http.ServerContextKey, &h.streams)))
+	h.next.ServeHTTP(w, r)
 }
 
 // leave sends listening clients to other replicas, and lets each connection end
 // with its next response. It returns once none is in use. Close the listener first.
-func (h *handOver) leave(ctx context.Context) error {
+func (h *handOver) leave(ctx context.Context, stack *middleware.Stack) error {
 	h.leaving.Store(true)
+	stack.Drain()
 	for {
 		ended := h.ended.Load()
-		_ = h.streams.Shutdown(ctx) // it has nothing to close or wait for
 		if err := pause(ctx, quiet); err != nil || h.begun.Load() == ended {
 			return err
 		}

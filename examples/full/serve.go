@@ -36,7 +36,7 @@ func serve(ctx context.Context, c config, listener net.Listener, router http.Han
 		// A replica leaves those to the others, and refuses no call that still reaches it.
 		_ = listener.Close()
 		<-stopped //nolint:errcheck // it says that the listener is closed
-		err = errors.Join(handler.leave(grace), server.Shutdown(grace), stack.Shutdown(grace))
+		err = errors.Join(handler.leave(grace, stack), server.Shutdown(grace), stack.Shutdown(grace))
 	}
 	if err != nil {
 		slog.Warn("some calls did not finish in time", "grace", c.grace)

@@ -14,6 +14,9 @@ type Accept struct{ JSON, Stream bool }
 // ParseAccept reads the Accept header's lines. No header accepts both forms;
 // otherwise the most specific range that covers a form decides, and q=0 rules it out.
 func ParseAccept(lines []string) Accept {
+	if len(lines) == 1 && lines[0] == MediaJSON+", "+MediaStream { // what every SDK sends
+		return Accept{JSON: true, Stream: true}
+	}
 	var json, stream preference
 	empty := true
 	for _, line := range lines {
