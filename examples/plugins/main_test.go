@@ -36,7 +36,7 @@ func TestOnlyAllowedToolsAreListedAndCalled(t *testing.T) {
 			client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
 			session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
 			require.NoError(t, err)
-			defer session.Close()
+			defer func() { _ = session.Close() }()
 
 			list, err := session.ListTools(t.Context(), nil)
 			require.NoError(t, err)

@@ -76,7 +76,7 @@ func TestOnlyItsOwnerEndsASession(t *testing.T) {
 	inEachRouter(t, func(t *testing.T, url string) {
 		transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: withToken("alice-token"), DisableStandaloneSSE: true}
 		session := connect(t, transport, "2025-11-25")
-		defer session.Close()
+		defer func() { _ = session.Close() }()
 
 		deleteWith := func(token string) int {
 			req, err := http.NewRequestWithContext(t.Context(), http.MethodDelete, url, nil)
