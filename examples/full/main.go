@@ -1,5 +1,6 @@
 // Command full serves a go-sdk server through the whole stack, in a gorilla/mux
-// router beside ordinary routes. Run it with -h for its flags.
+// router beside ordinary routes. One is a console at /, from which to try it in a
+// browser. Run it with -h for its flags.
 package main
 
 import (
@@ -104,6 +105,7 @@ func run(ctx context.Context, c config, out io.Writer) error {
 	for _, path := range []string{"/mcp", "/mcp/", "/mcp/sse", "/mcp/sse/"} {
 		router.Handle(path, stack)
 	}
+	router.Handle("/", console()).Methods(http.MethodGet, http.MethodHead)
 	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if ctx.Err() != nil {
 			http.Error(w, "shutting down", http.StatusServiceUnavailable)
@@ -116,8 +118,8 @@ func run(ctx context.Context, c config, out io.Writer) error {
 	if err != nil {
 		return errors.Join(err, stack.Shutdown(ctx))
 	}
-	url := "http://" + reachable(listener.Addr()) + "/mcp"
-	_, _ = fmt.Fprintf(out, "Serving MCP at %s\nTry: curl -N %s/sse\n", url, url)
+	root := "http://" + reachable(listener.Addr())
+	_, _ = fmt.Fprintf(out, "Serving MCP at %[1]s/mcp\nTry: curl -N %[1]s/mcp/sse\nConsole: %[1]s/\n", root)
 	return serve(ctx, c, listener, router, stack)
 }
 

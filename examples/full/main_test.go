@@ -34,7 +34,9 @@ func start(t *testing.T, args ...string) string {
 	})
 	line, err := bufio.NewReader(printed).ReadString('\n')
 	require.NoError(t, err)
-	return strings.TrimSpace(line[strings.Index(line, "http://"):])
+	url, found := strings.CutPrefix(line, "Serving MCP at ")
+	require.True(t, found, line)
+	return strings.TrimSpace(url)
 }
 
 func TestEveryGenerationOfClientUsesEveryTool(t *testing.T) {

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestConsoleIsServedAtTheRootUnderAStrictPolicy(t *testing.T) {
+	root := strings.TrimSuffix(start(t), "mcp")
+	send := func(method, url string) (int, http.Header, string) {
+		req, err := http.NewRequestWithContext(t.Context(), method, url, nil)
+		require.NoError(t, err)
+		resp, err := http.DefaultClient.Do(req)
+		require.NoError(t, err)
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		require.NoError(t, err)
+		return resp.StatusCode, resp.Header, string(body)
+	}
+
+	status, header, page := send(http.MethodGet, root)
+	assert.Equal(t, http.StatusOK, status)
+	assert.Equal(t, "text/html; charset=utf-8", header.Get("Content-Type"))
+	assert.Contains(t, page, "<title>mcpsse console</title>")
+	assert.NotRegexp(t, `https?://`, page)
+	policy := header.Get("Content-Security-Policy")
+	assert.Regexp(t, `^default-src 'none'; script-src 'sha256-\S+'; style-src 'sha256-\S+'; connect-src 'self';`, policy)
+	assert.NotContains(t, policy, "unsafe")
+
+	status, _, _ = send(http.MethodPost, root)
+	assert.Equal(t, http.StatusMethodNotAllowed, status)
+	status, _, _ = send(http.MethodGet, root+"other")
+	assert.Equal(t, http.StatusNotFound, status)
+}
