@@ -29,7 +29,8 @@ import (
 // Options configure a [Stack]. The zero value serves loopback clients from a memory store.
 type Options struct {
 	// Auth is your own authentication. It runs after preflight requests have been
-	// answered, and before any body is read.
+	// answered, and before any body is read. To bind sessions to the caller, set
+	// Core.Owner too, unless the backend names callers itself, as gosdk does.
 	Auth func(http.Handler) http.Handler
 	// Logger is for every part that has none of its own. The default is [slog.Default].
 	Logger *slog.Logger

@@ -44,14 +44,14 @@ func (m *messageSpans) wrap(next backend.Handler) backend.Handler {
 func (m *messageSpans) handle(ctx context.Context, req *backend.Request, next backend.Handler) (json.RawMessage, error) {
 	op := m.newOperation(req, req.Method, req.Name, m.metrics.received)
 	attrs := appendText(op.attributes(req.Session), keyRequestID, m.requestID(req.ID))
-	opts := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(appendClient(attrs, req.HTTP)...)}
+	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(appendClient(attrs, req.HTTP)...)}
 
 	ambient := trace.SpanContextFromContext(ctx)
 	ctx = m.fromMeta(ctx, req.Meta)
 	if ambient.IsValid() && !ambient.Equal(trace.SpanContextFromContext(ctx)) {
-		opts = append(opts, trace.WithLinks(trace.Link{SpanContext: ambient}))
+		options = append(options, trace.WithLinks(trace.Link{SpanContext: ambient}))
 	}
-	ctx, op.span = m.tracer.Start(ctx, op.subject.spanName(), opts...)
+	ctx, op.span = m.tracer.Start(ctx, op.subject.spanName(), options...)
 
 	// A panic is not recovered here, so that it keeps its stack.
 	ended := panicked

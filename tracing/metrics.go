@@ -71,7 +71,7 @@ func (m *metrics) sessionEnded(ctx context.Context, session backend.SessionInfo,
 // counter is either kind of counter.
 type counter interface {
 	Enabled(ctx context.Context) bool
-	Add(ctx context.Context, n int64, opts ...metric.AddOption)
+	Add(ctx context.Context, n int64, options ...metric.AddOption)
 }
 
 func count(ctx context.Context, c counter, stream backend.StreamInfo, n int) {

@@ -16,8 +16,8 @@ type redactingProvider struct {
 	redactor redactor
 }
 
-func (p redactingProvider) Tracer(name string, opts ...trace.TracerOption) trace.Tracer {
-	return redactingTracer{p.TracerProvider.Tracer(name, opts...), p.redactor}
+func (p redactingProvider) Tracer(name string, options ...trace.TracerOption) trace.Tracer {
+	return redactingTracer{p.TracerProvider.Tracer(name, options...), p.redactor}
 }
 
 type redactingTracer struct {
@@ -25,8 +25,8 @@ type redactingTracer struct {
 	redactor redactor
 }
 
-func (t redactingTracer) Start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, trace.Span) {
-	config := trace.NewSpanStartConfig(opts...)
+func (t redactingTracer) Start(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	config := trace.NewSpanStartConfig(options...)
 	attrs := slices.Clone(config.Attributes())
 	for i, attr := range attrs {
 		switch {

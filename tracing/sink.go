@@ -22,12 +22,12 @@ type sink struct {
 	tracersOff, metersOff func() bool
 }
 
-func newSink(opts Options) *sink {
+func newSink(options Options) *sink {
 	s := &sink{
-		redactor:   redactor{reveal: opts.RevealSessionID},
-		propagator: propagator{chosen: opts.Propagator},
-		tracers:    opts.TracerProvider,
-		meters:     opts.MeterProvider,
+		redactor:   redactor{reveal: options.RevealSessionID},
+		propagator: propagator{chosen: options.Propagator},
+		tracers:    options.TracerProvider,
+		meters:     options.MeterProvider,
 	}
 	if s.tracers == nil {
 		s.tracers = otel.GetTracerProvider()

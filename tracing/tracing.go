@@ -38,8 +38,8 @@ type Options struct {
 // New returns a middleware for any MCP handler. It makes a span of each HTTP
 // request and adds the MCP attributes of the message that the handler has read.
 // It never reads a body itself.
-func New(opts Options) (func(http.Handler) http.Handler, error) {
-	return newHTTPSpans(newSink(opts), true).middleware, nil
+func New(options Options) (func(http.Handler) http.Handler, error) {
+	return newHTTPSpans(newSink(options), true).middleware, nil
 }
 
 // Instruments are the three parts that observe the core. The middleware package
@@ -56,8 +56,8 @@ type Instruments struct {
 
 // NewInstruments returns the instruments for the core. It fails if the meter
 // provider refuses a metric.
-func NewInstruments(opts Options) (Instruments, error) {
-	s := newSink(opts)
+func NewInstruments(options Options) (Instruments, error) {
+	s := newSink(options)
 	m, err := newMetrics(s.meters)
 	if err != nil {
 		return Instruments{}, err

@@ -1,0 +1,156 @@
+package repo
+
+import (
+	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// pages returns the text of each page by its path.
+func pages(t *testing.T) map[string]string {
+	top, _ := filepath.Glob(filepath.Join(root, "*.md")) // the patterns are valid
+	manual, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+	require.NotEmpty(t, manual)
+	texts := map[string]string{}
+	for _, page := range append(top, manual...) {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		texts[page] = strings.ReplaceAll(string(text), "\r\n", "\n")
+	}
+	return texts
+}
+
+// snippetImports are the packages that a snippet may name.
+var snippetImports = []string{
+	"context", "errors", "encoding/json", "fmt", "log", "log/slog", "net/http", "sync", "time",
+	"github.com/gorilla/mux", "github.com/modelcontextprotocol/go-sdk/auth", "github.com/modelcontextprotocol/go-sdk/mcp",
+	module + "backend", module + "backend/gosdk", module + "deletes", module + "headers", module + "middleware", module + "origin",
+	module + "ssehandler", module + "store", module + "store/redisstore", module + "tracing", "github.com/redis/go-redis/v9",
+}
+
+// snippetScope is what a snippet may take as given.
+const snippetScope = `package snippets
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/gorilla/mux"
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsse/mcpsse/middleware"
+)
+
+var (
+	ctx         context.Context
+	server      *mcp.Server
+	router      *mux.Router
+	stack       *middleware.Stack
+	handler     http.Handler
+	httpServer  *http.Server
+	verifyToken auth.TokenVerifier
+)
+`
+
+var goBlock = regexp.MustCompile("(?ms)^```go\n(.*?)^```$")
+
+// wrapSnippet makes statements into a file that imports what they name and uses what they declare.
+func wrapSnippet(t *testing.T, statements, origin string) string {
+	body := "func _() {\n//line " + origin + "\n" + statements
+	file, err := parser.ParseFile(token.NewFileSet(), "", "package snippets\n"+body+"}", parser.SkipObjectResolution)
+	require.NoError(t, err)
+
+	source := "package snippets\n"
+	for _, pkg := range snippetImports {
+		name, named := strings.TrimPrefix(path.Base(strings.TrimSuffix(pkg, "/v9")), "go-"), false
+		for node := range ast.Preorder(file) {
+			if selector, ok := node.(*ast.SelectorExpr); ok {
+				ident, ok := selector.X.(*ast.Ident)
+				named = named || ok && ident.Name == name
+			}
+		}
+		if named {
+			source += fmt.Sprintf("import %q\n", pkg)
+		}
+	}
+	source += body
+	for _, statement := range file.Decls[0].(*ast.FuncDecl).Body.List {
+		if assign, ok := statement.(*ast.AssignStmt); ok && assign.Tok == token.DEFINE {
+			for _, declared := range assign.Lhs {
+				if name := declared.(*ast.Ident).Name; name != "_" {
+					source += "_ = " + name + "\n"
+				}
+			}
+		}
+	}
+	return source + "}\n"
+}
+
+func TestGoSnippetsInTheDocsCompile(t *testing.T) {
+	t.Parallel()
+	// An overlay puts the files in the module without writing to the checkout.
+	dir, err := filepath.Abs("snippets")
+	require.NoError(t, err)
+	scratch, overlay := t.TempDir(), map[string]string{}
+	add := func(source string) {
+		name := fmt.Sprintf("snippet%d.go", len(overlay))
+		overlay[filepath.Join(dir, name)] = filepath.Join(scratch, name)
+		require.NoError(t, os.WriteFile(filepath.Join(scratch, name), []byte(source), 0o600))
+	}
+	add(snippetScope)
+	for page, text := range pages(t) {
+		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
+			line := 1 + strings.Count(text[:at[2]], "\n")
+			add(wrapSnippet(t, text[at[2]:at[3]], fmt.Sprintf("%s:%d", filepath.Base(page), line)))
+		}
+	}
+	require.Greater(t, len(overlay), 5)
+
+	config, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(scratch, "overlay.json"), config, 0o600))
+	out, err := exec.Command("go", "build", "-overlay", filepath.Join(scratch, "overlay.json"), "./snippets").CombinedOutput()
+	assert.NoError(t, err, "%s", out)
+}
+
+var (
+	link    = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.+)$`)
+)
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	t.Parallel()
+	texts := pages(t)
+	for page, text := range texts {
+		for _, found := range link.FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
+			target := page
+			if found[1] != "" {
+				target = filepath.Join(filepath.Dir(page), found[1])
+			}
+			_, err := os.Stat(target)
+			if assert.NoError(t, err, page) && found[2] != "" {
+				var anchors []string
+				for _, title := range heading.FindAllStringSubmatch(texts[target], -1) {
+					anchors = append(anchors, strings.NewReplacer(" ", "-", "`", "", ",", "", ".", "").Replace(strings.ToLower(title[1])))
+				}
+				assert.Contains(t, anchors, found[2], page)
+			}
+		}
+		if name := filepath.Base(page); name != "README.md" {
+			assert.Contains(t, texts[filepath.Join(root, "README.md")], name+")", "the README lists every page")
+		}
+	}
+}
