@@ -26,7 +26,6 @@ type outbox struct {
 	mu        sync.Mutex // guards the rest
 	contents  parcel
 	bytes     int
-	lastTaken int           // how many messages the last parcel had
 	room      chan struct{} // closed by the next take; nil while no sender waits
 	abandoned bool
 	slab      []byte // what reserve has yet to hand out
@@ -95,7 +94,6 @@ func (o *outbox) add(message []byte) error {
 		return nil
 	}
 	if o.bytes == 0 {
-		o.contents.messages = make([][]byte, 0, o.lastTaken+1) // a busy stream's parcels are alike
 		nudge(o.ready)
 	}
 	o.contents.messages = append(o.contents.messages, message)
@@ -141,11 +139,13 @@ func (o *outbox) onlyResponses() bool {
 	return o.contents.last && len(o.contents.messages) == 0 && o.contents.disconnect == 0
 }
 
-func (o *outbox) take() parcel {
+// take empties the outbox. It goes on in the list of the parcel before, which the taker has done with.
+func (o *outbox) take(before parcel) parcel {
+	clear(before.messages)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	taken := o.contents
-	o.contents, o.lastTaken = parcel{last: taken.last}, len(taken.messages)
+	o.contents = parcel{messages: before.messages[:0], last: taken.last}
 	o.makeRoom()
 	return taken
 }

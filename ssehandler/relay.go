@@ -83,11 +83,12 @@ func (r *relay) run() bool {
 	x := r.exchange
 	renewal := time.NewTimer(leaseRenewal)
 	defer renewal.Stop()
+	var taken parcel
 	for due := false; ; {
 		if !r.awaitReader() {
 			return false
 		}
-		taken := x.out.take()
+		taken = x.out.take(taken)
 		if len(taken.messages) > 0 || taken.disconnect > 0 || due {
 			if !r.append(store.Batch{Events: taken.messages, Disconnect: taken.disconnect}) {
 				return false

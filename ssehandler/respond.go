@@ -88,8 +88,8 @@ func (x *exchange) streamDirect(p post, stop <-chan struct{}) *jsonrpc.Refusal {
 
 	keepAlive := time.NewTimer(x.h.options.KeepAlive)
 	defer keepAlive.Stop()
-	for {
-		taken := x.out.take()
+	for taken := (parcel{}); ; {
+		taken = x.out.take(taken)
 		if taken.last {
 			taken.messages = append(taken.messages, x.responses()...)
 		}

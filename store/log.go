@@ -63,7 +63,8 @@ type Lease struct {
 
 // Batch is what one Append adds, whole or not at all.
 type Batch struct {
-	// Events may be empty, and so may each of them.
+	// Events may be empty, and so may each of them. A store may keep their bytes,
+	// but not the list, which the caller uses again.
 	Events [][]byte
 	// Lease is the id of the lease to renew, and "" for a plain append to the
 	// listening stream. If it is not open, Append returns ErrSettled.

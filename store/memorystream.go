@@ -71,6 +71,10 @@ func (s *memoryStream) add(events [][]byte, final bool, limit int, spareUnread b
 	if final {
 		q = &s.finals
 	}
+	if len(q.entries)+len(events) > cap(q.entries) {
+		// append would add only a quarter, and a full queue moves through memory for ever.
+		q.entries = slices.Grow(q.entries, len(q.entries)+len(events))
+	}
 	for _, data := range events {
 		s.last++
 		q.push(Event{Seq: s.last, Data: data})
@@ -131,9 +135,6 @@ type entry struct {
 }
 
 func (q *queue) push(event Event) {
-	if len(q.entries) == cap(q.entries) {
-		q.entries = slices.Grow(q.entries, len(q.entries)) // append adds only a quarter, and a full queue moves on for ever
-	}
 	q.entries = append(q.entries, entry{Event: event, offset: q.pushed})
 	q.pushed += len(event.Data) + eventOverhead
 }
