@@ -26,6 +26,8 @@ type Handler interface {
 	// disconnects; and at the latest once Handle has returned and any change to the
 	// session's [State] has been recorded.
 	//
+	// The goroutine serves other calls later, so leave no locked thread or profiler label on it.
+	//
 	// The client gets its 202 for a notification once Handle has returned, which
 	// keeps notifications in order. Handle must not wait for the client there.
 	Handle(ctx context.Context, req *Request) (json.RawMessage, error)
@@ -70,7 +72,8 @@ type Request struct {
 // and may be reused once the method has returned.
 type Client interface {
 	// Notify sends a notification, ahead of the response. It waits while a
-	// connected client is far behind, and fails with [ErrClosed] after the response.
+	// client that is reading the call's stream is far behind, and fails with
+	// [ErrClosed] after the response.
 	Notify(ctx context.Context, method string, params json.RawMessage) error
 	// Call sends a request and waits for the answer, which may come through any
 	// replica. An error answer is an [*Error]. If ctx ends first, the client is

@@ -31,7 +31,7 @@ type Session interface {
 // transport records each field when the backend accepts the message that sets it.
 // Its slices are shared and must not be changed.
 type State struct {
-	// Version rises with every change.
+	// Version rises with every change. It falls only if the store loses writes.
 	Version uint64
 	// Revision is the negotiated protocol revision, and "" before initialize.
 	Revision string

@@ -173,7 +173,10 @@ func (c *call) Notify(ctx context.Context, method string, params json.RawMessage
 	if method == protocol.MethodAcknowledged && c.exchange.isSubscription() {
 		return c.exchange.h.subscriptions.acknowledge(c, message, params)
 	}
-	return c.send(ctx, message)
+	if err := c.send(ctx, message); !errors.Is(err, errAbandoned) {
+		return err
+	}
+	return nil // a disconnect does not stop the call
 }
 
 // Call implements [backend.Client].
@@ -189,10 +192,11 @@ func (c *call) Call(ctx context.Context, method string, params json.RawMessage) 
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
 	return s.ask(ctx, func(ctx context.Context, message []byte) error {
-		if c.exchange.out.isAbandoned() && !c.settled.Load() {
-			return s.send(ctx, message) // the POST is gone for good, and an answer is still needed
+		err := c.send(ctx, message)
+		if errors.Is(err, errAbandoned) {
+			return s.send(ctx, message) // see exchange.abandon
 		}
-		return c.send(ctx, message)
+		return err
 	}, method, params)
 }
 

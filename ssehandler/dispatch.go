@@ -32,6 +32,11 @@ func (s *session) dispatch(p post, version uint64) (*exchange, *jsonrpc.Refusal)
 		if message.IsRequest() {
 			continue
 		}
+		// Handlers of notifications outlive their POST too. Answers and cancellations free others, so they pass.
+		if limit := s.h.options.MaxSessionCalls; int(s.notifying.Load()) >= limit && !message.IsResponse() && message.Method != protocol.MethodCancelled {
+			return nil, jsonrpc.Refuse(http.StatusTooManyRequests, jsonrpc.CodeInvalidRequest,
+				"a session may have %d notifications being handled (MaxSessionCalls): try again", limit)
+		}
 		// A client that hangs up right after its POST has still sent the message.
 		ctx := context.WithoutCancel(p.r.Context())
 		var err error
@@ -99,6 +104,8 @@ const noStream = "~"
 func (s *session) notify(ctx context.Context, req backend.Request) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	s.notifying.Add(1)
+	defer s.notifying.Add(-1)
 	w := s.watch(noStream)
 	defer s.unwatch(w)
 	for done := s.h.notify(ctx, req); ; {

@@ -130,6 +130,16 @@ func (x *exchange) abort(failure *jsonrpc.Refusal) {
 	}
 }
 
+// abandon gives up on a client that cannot resume. Notifications are dropped, but
+// a request still needs its answer, and so moves to the listening stream.
+func (x *exchange) abandon() {
+	for _, message := range x.out.abandon() {
+		if x.session != nil && jsonrpc.Member(message, "id") != nil {
+			_ = x.session.send(x.h.ctx, message) // whoever asked notices a session or a store that is gone
+		}
+	}
+}
+
 // responses may be called once every call is settled. Cancelled calls have none.
 func (x *exchange) responses() [][]byte {
 	var responses [][]byte
@@ -168,7 +178,7 @@ func (x *exchange) awaitForm(r *http.Request, patience time.Duration, stop <-cha
 	case <-impatient:
 	case <-stop:
 	case <-r.Context().Done():
-		x.out.abandon()
+		x.abandon()
 		return formNone
 	}
 	return formStream

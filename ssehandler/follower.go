@@ -33,7 +33,8 @@ type follower struct {
 	timer    *time.Timer
 	alarm    time.Time            // when the timer goes off
 	active   time.Time            // when the stream last had a message or a running call
-	stopped  time.Time            // when the server began to stop
+	stopping bool                 // the server has begun to stop
+	leftAt   time.Time            // since when nothing here has owed the stream more
 	suspects map[string]time.Time // since when each lapsed lease has been seen so
 }
 
@@ -77,7 +78,7 @@ func (f *follower) serve(w http.ResponseWriter, r *http.Request, stopping <-chan
 	for ctx := r.Context(); ctx.Err() == nil; {
 		select {
 		case <-stopping:
-			stopping, f.stopped = nil, time.Now()
+			stopping, f.stopping = nil, true
 		default:
 		}
 		if !f.step(ctx) {
@@ -116,7 +117,7 @@ func (f *follower) release(ctx context.Context) {
 func (f *follower) step(ctx context.Context) (more bool) {
 	s, options := f.session, &f.session.h.options
 	// Asked before the read, so that the read finds all that the relays have stored.
-	leaving := !f.stopped.IsZero() && !s.isRelaying(f.cursor.Stream.Name) || s.h.ctx.Err() != nil
+	leaving := f.stopping && !s.isRelaying(f.cursor.Stream.Name) || s.h.ctx.Err() != nil
 	page, err := s.h.store.Since(ctx, f.cursor)
 	now := time.Now()
 	if err != nil {
@@ -133,7 +134,7 @@ func (f *follower) step(ctx context.Context) (more bool) {
 		f.payID(page.Next)
 	case page.Disconnect > 0:
 		f.farewell(page.Next, page.Disconnect)
-	case pause <= 0 || leaving && (!page.More || now.Sub(f.stopped) > lookAgain):
+	case pause <= 0 || leaving && (!page.More || f.outstayed(now)):
 		f.farewell(page.Next, options.Retry)
 	default:
 		more = true
@@ -147,6 +148,16 @@ func (f *follower) step(ctx context.Context) (more bool) {
 	}
 	f.wakeWithin(min(pause, f.conn.untilKeepAlive(now)), now)
 	return more
+}
+
+// outstayed reports whether a connection that is leaving must do so with events
+// unread, because others may add to its stream for ever. The POST of a call has
+// only that call's to write, and on a lone server its client has nowhere to resume.
+func (f *follower) outstayed(now time.Time) bool {
+	if f.leftAt.IsZero() {
+		f.leftAt = now
+	}
+	return f.session.h.ctx.Err() != nil || f.exchange == nil && now.Sub(f.leftAt) > lookAgain
 }
 
 // stumble is the rest of a step whose read has failed. A stream sits out an outage of the store.

@@ -73,6 +73,8 @@ func (x *exchange) serveGetFirst(p post) *jsonrpc.Refusal {
 	lagging, err := relay.open(x.h.ctx)
 	if err != nil {
 		x.withdraw()
+		// The lease may have been taken all the same, and would then get this request a second answer.
+		go relay.append(store.Batch{Final: true})
 		return x.h.storeRefusal(err)
 	}
 	if lagging {

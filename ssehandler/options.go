@@ -64,7 +64,8 @@ type Options struct {
 
 	// MaxSessions bounds the sessions in the store (503). The default is 100,000.
 	MaxSessions int
-	// MaxSessionCalls bounds one session's running calls on one replica (429). The default is 256.
+	// MaxSessionCalls bounds one session's running calls on one replica, and its
+	// notifications in hand apart from them (429). The default is 256.
 	MaxSessionCalls int
 	// MaxStatelessCalls bounds this replica's running calls that have no session
 	// (503). The default is 50,000.

@@ -2,6 +2,7 @@ package ssehandler
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	// slabBytes is the most that is allocated at once for messages to come.
 	slabBytes = 64 << 10
 )
+
+var errAbandoned = errors.New("the client is gone and cannot resume")
 
 // outbox carries the messages of one exchange to a single taker, who gets all
 // that is ready at once. That is what merges appends and flushes: a lone message
@@ -40,7 +43,7 @@ type parcel struct {
 }
 
 // reserve returns room to encode a message in. A call that sends many gets them
-// from shared slabs, which grow slowly enough that at most an eighth goes unused.
+// from shared slabs, which grow slowly, so that little of them goes unused.
 func (o *outbox) reserve(size int) []byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -91,7 +94,7 @@ func (o *outbox) add(message []byte) error {
 		return backend.ErrClosed
 	}
 	if o.abandoned {
-		return nil
+		return errAbandoned
 	}
 	if o.bytes == 0 {
 		nudge(o.ready)
@@ -118,18 +121,13 @@ func (o *outbox) close() {
 	nudge(o.ready)
 }
 
-// abandon drops all messages from now on: the client is gone and cannot resume.
-func (o *outbox) abandon() {
+// abandon refuses all messages from now on, and returns those that were waiting.
+func (o *outbox) abandon() (unsent [][]byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.abandoned, o.contents.messages = true, nil
+	unsent, o.abandoned, o.contents.messages = o.contents.messages, true, nil
 	o.makeRoom()
-}
-
-func (o *outbox) isAbandoned() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.abandoned
+	return unsent
 }
 
 // onlyResponses reports whether the calls are settled and have sent nothing else.

@@ -38,7 +38,7 @@ type record struct {
 func decodeRecord(stored store.Session) (*record, error) {
 	rec := &record{}
 	err := json.Unmarshal(stored.Data, rec)
-	if rec.Format != recordFormat {
+	if rec.Format != recordFormat && (rec.Format != 0 || err == nil) {
 		return nil, fmt.Errorf("a session record has format version %d, and this release reads version %d", rec.Format, recordFormat)
 	}
 	if err != nil {

@@ -98,7 +98,7 @@ func TestASessionGoesOnAfterTheStoreHasLostItsNewestWrites(t *testing.T) {
 }
 
 func TestAnUnreadableRecordGets503AndIsLogged(t *testing.T) {
-	for data, cause := range map[string]string{`{"v":2}`: "format version 2", `{"v":1,"created":"now"}`: "damaged"} {
+	for data, cause := range map[string]string{`{"v":2}`: "format version 2", `{"v":`: "damaged", `{"v":1,"created":"now"}`: "damaged"} {
 		t.Run(cause, func(t *testing.T) {
 			bubble(t, setup{}, func(t *testing.T, c *cluster) {
 				in := c.a.client.Session(revPlain)

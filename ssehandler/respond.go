@@ -77,7 +77,7 @@ func (x *exchange) refusal(byCode bool) *jsonrpc.Refusal {
 
 // streamDirect writes the outbox to the POST as events without ids, which cannot be resumed.
 func (x *exchange) streamDirect(p post, stop <-chan struct{}) *jsonrpc.Refusal {
-	defer x.out.abandon()
+	defer x.abandon()
 	if refusal := checkFlusher(p.w); refusal != nil {
 		return refusal
 	}

@@ -18,6 +18,7 @@ type session struct {
 	h         *Handler
 	id, owner string
 	record    atomic.Pointer[record]
+	notifying atomic.Int32 // notifications that are with the backend
 
 	attachOnce    sync.Once
 	attachRefusal *jsonrpc.Refusal // written under attachOnce
@@ -199,7 +200,7 @@ func (s *session) update(ctx context.Context, change func(*record) bool) error {
 			return err
 		}
 		if stored.Version < next.version { // the store has lost its newest writes
-			behind := next
+			behind := *s.record.Load()
 			behind.version = 0
 			s.record.Store(&behind)
 		}

@@ -12,6 +12,9 @@ import (
 func (h *Handler) serveStateless(p post, stopping <-chan struct{}) *jsonrpc.Refusal {
 	message := &p.body.Messages[0]
 	if !message.IsRequest() {
+		if h.ctx.Err() != nil {
+			return shuttingDown()
+		}
 		revision, _ := protocol.RevisionHeader(p.r.Header) // Classify has checked it
 		<-h.notify(p.r.Context(), newRequest(p.r, message, revision, nil, noClient{}))
 		p.w.WriteHeader(http.StatusAccepted)
@@ -21,13 +24,18 @@ func (h *Handler) serveStateless(p post, stopping <-chan struct{}) *jsonrpc.Refu
 	if refusal := p.accept.Check(x.isSubscription()); refusal != nil {
 		return refusal
 	}
-	if refusal := x.admit(); refusal != nil {
-		return refusal
-	}
 	if x.isSubscription() {
 		defer h.subscriptions.remove(&x.calls[0])
 	} else {
 		stopping = nil // a call runs to its end
+	}
+	select {
+	case <-stopping:
+		return shuttingDown() // it would end before it had been acknowledged
+	default:
+	}
+	if refusal := x.admit(); refusal != nil {
+		return refusal
 	}
 	return x.serveOnce(p, stopping)
 }

@@ -84,13 +84,6 @@ func (b *Body) RequestID() []byte {
 	return b.Messages[0].ID
 }
 
-// Refuse returns a refusal that carries the id of a body that is one request.
-func (b *Body) Refuse(status, code int, format string, args ...any) *Refusal {
-	refusal := Refuse(status, code, format, args...)
-	refusal.ID = b.RequestID()
-	return refusal
-}
-
 // Read returns the parsed body of r. Only the first caller reads and parses;
 // a later one has its own limits applied to that parse.
 func Read(w http.ResponseWriter, r *http.Request, limits Limits) (*Body, *Refusal) {

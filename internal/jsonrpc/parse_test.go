@@ -89,8 +89,8 @@ func TestKindsOfMessage(t *testing.T) {
 	assert.True(t, body.Batch)
 	assert.True(t, body.HasRequest())
 	assert.False(t, parse(t, "["+others+"]").HasRequest())
-	assert.Nil(t, body.Refuse(400, 1, "no").ID)
-	assert.Equal(t, "7", string(parse(t, ping).Refuse(400, 1, "no").ID))
+	assert.Nil(t, body.RequestID())
+	assert.Equal(t, "7", string(parse(t, ping).RequestID()))
 }
 
 var faults = []struct {
