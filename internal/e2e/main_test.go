@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
+	"os"
 	"os/exec"
 	"testing"
 
@@ -12,7 +14,17 @@ import (
 
 var programs mcptest.Programs
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(removePrograms{m}) }
+func TestMain(m *testing.M) {
+	if addr := os.Getenv(redisVariable); addr != "" {
+		fmt.Fprintln(os.Stderr, serveReplica(addr))
+		os.Exit(1)
+	}
+	// The tests of replicas mostly wait for leases to lapse, so all should run at once, however few the cores.
+	if err := flag.Set("test.parallel", "64"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(removePrograms{m})
+}
 
 type removePrograms struct{ *testing.M }
 

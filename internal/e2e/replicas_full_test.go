@@ -1,18 +1,13 @@
-package replicas
+package e2e
 
 import (
 	"net"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
-
-func fullCommand(t *testing.T, args ...string) *exec.Cmd {
-	return exec.Command(programs.Path(t, "examples/full"), append([]string{"-addr", "127.0.0.1:0"}, args...)...)
-}
 
 // refusingAddress is the near end of a connection: nothing listens there, and nothing else can take the port.
 func refusingAddress(t *testing.T) string {

@@ -1,4 +1,4 @@
-package replicas
+package e2e
 
 import (
 	"testing"

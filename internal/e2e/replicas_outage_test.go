@@ -1,6 +1,6 @@
 //go:build unix
 
-package replicas
+package e2e
 
 import (
 	"net/http"
