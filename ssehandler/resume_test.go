@@ -212,6 +212,7 @@ func TestDisconnectEndsTheResponseWhileTheCallGoesOn(t *testing.T) {
 		require.NoError(t, call.Notify(call.ctx, "note", []byte(`{"n":1}`)))
 		call.Disconnect(0)
 		call.release()
+		synctest.Wait() // or the stream may not have finished, and would be primed
 		assert.Equal(t, messageBlock(id, 3, numbered(1))+retryBlock, stream.Text())
 		assert.Equal(t, messageBlock(id, 4, releasedResponse), session.Resume(id+"_3").Text())
 	})
