@@ -69,6 +69,9 @@ func (h *Handler) Close(ctx context.Context, sessionID string) error {
 // Terminate ends a session: its calls are cancelled, its streams closed and its
 // stored data removed. An unknown session is [store.ErrNotFound].
 func (h *Handler) Terminate(ctx context.Context, sessionID string) error {
+	if _, err := h.loadRecord(ctx, sessionID); err != nil { // one of another version is left as it is
+		return err
+	}
 	return h.end(ctx, sessionID, backend.EndTerminated)
 }
 
@@ -79,7 +82,11 @@ func (h *Handler) Delete(r *http.Request, sessionID string) error {
 		return store.ErrNotFound
 	}
 	ctx := context.WithoutCancel(r.Context()) // a client that is leaving need not wait for the answer
-	if _, err := h.store.Touch(ctx, sessionID, h.owner(r)); err != nil {
+	stored, err := h.store.Touch(ctx, sessionID, h.owner(r))
+	if err == nil {
+		_, err = decodeRecord(stored) // a record of another version is left as it is
+	}
+	if err != nil {
 		return err
 	}
 	return h.end(ctx, sessionID, backend.EndDeleted)

@@ -216,6 +216,8 @@ func TestARecordOfAnUnknownVersionIsRefusedAndLeftUntouched(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, ada.Post(mcptest.Request("1", "logging/setLevel", `{"level":"debug"}`)).StatusCode)
 	assert.Contains(t, ada.Resume(streamableID+"_1").Text(), "unavailable")
 	assert.ErrorContains(t, newStack(t, s).Send(ctx, streamableID, nil), "format version 2, and this release reads version 1")
+	assert.Equal(t, http.StatusServiceUnavailable, ada.Do(http.MethodDelete, "").StatusCode)
+	assert.ErrorContains(t, newStack(t, s).Terminate(ctx, streamableID), "format version 2")
 	assert.Equal(t, before, fields())
 	assert.Equal(t, streams, s.snapshot(key+":*"))
 }
