@@ -31,15 +31,6 @@ func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 // IsResponse reports whether m answers a request.
 func (m *Message) IsResponse() bool { return m.Method == "" }
 
-// Refuse returns a refusal that carries m's id if m is a request.
-func (m *Message) Refuse(status, code int, format string, args ...any) *Refusal {
-	refusal := Refuse(status, code, format, args...)
-	if m.IsRequest() {
-		refusal.ID = m.ID
-	}
-	return refusal
-}
-
 // NameKey returns the member of params that holds what method addresses, or "".
 func NameKey(method string) string {
 	switch method {
@@ -49,20 +40,6 @@ func NameKey(method string) string {
 		return "uri"
 	}
 	return ""
-}
-
-// SameID reports whether two raw ids are one value, however each is spelled.
-func SameID(a, b []byte) bool {
-	if bytes.Equal(a, b) {
-		return len(a) > 0
-	}
-	if text, ok := String(a); ok {
-		other, ok := String(b)
-		return ok && text == other
-	}
-	x, okA := Integer(a)
-	y, okB := Integer(b)
-	return okA && okB && x == y
 }
 
 // maxExponent bounds the zeros that a short number such as 1e999999 may expand to.

@@ -20,12 +20,3 @@ func TestIntegerNeverRounds(t *testing.T) {
 		assert.Equal(t, raw, string(input))
 	}
 }
-
-func TestSameIDComparesValues(t *testing.T) {
-	for pair, want := range map[[2]string]bool{
-		{`7`, `7`}: true, {`7`, `7.0`}: true, {`"a"`, `"\u0061"`}: true,
-		{``, ``}: false, {`7`, `"7"`}: false, {`"7"`, `7`}: false, {`"a"`, `"A"`}: false, {`9007199254740993`, `9007199254740992`}: false,
-	} {
-		assert.Equal(t, want, jsonrpc.SameID([]byte(pair[0]), []byte(pair[1])), pair)
-	}
-}

@@ -82,7 +82,6 @@ func TestKindsOfMessage(t *testing.T) {
 	require.Len(t, body.Messages, 4)
 	for i, want := range [][2]bool{{true, false}, {false, false}, {false, true}, {false, true}} {
 		assert.Equal(t, want, [2]bool{body.Messages[i].IsRequest(), body.Messages[i].IsResponse()}, i)
-		assert.Equal(t, want[0], body.Messages[i].Refuse(400, 1, "no").ID != nil, i)
 	}
 	assert.Equal(t, "null", string(body.Messages[2].Result))
 	assert.Nil(t, body.Messages[3].Result)
