@@ -2,7 +2,6 @@ package headers
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
@@ -109,9 +108,18 @@ const maxSessionID = 4096
 // checkSessionID asks no more than MCP does, since the next handler may be any server's.
 func checkSessionID(r *http.Request) *jsonrpc.Refusal {
 	id, refusal := protocol.SessionID(r)
-	if len(id) > maxSessionID || strings.ContainsFunc(id, func(c rune) bool { return c <= ' ' || c > '~' }) {
+	if len(id) > maxSessionID || !isVisibleASCII(id) {
 		return jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest,
 			"the session id must be at most %d visible ASCII characters: send Mcp-Session-Id as the server gave it", maxSessionID)
 	}
 	return refusal
+}
+
+func isVisibleASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] <= ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 )
@@ -15,6 +17,8 @@ type policy struct {
 	origins, hosts     patterns
 	anyOrigin, anyHost bool
 	allowOrigin        func(r *http.Request, origin string) bool
+	// firstHost is the first Host that passed. Most servers never see another, and need not parse it again.
+	firstHost atomic.Pointer[string]
 }
 
 func newPolicy(options Options) (*policy, error) {
@@ -59,11 +63,14 @@ func (p *policy) admitsHost(r *http.Request) bool {
 	if p.anyHost || len(p.hosts) == 0 && !arrivedOnLoopback(r) {
 		return true
 	}
-	host, ok := parseHost(r.Host)
-	if len(p.hosts) == 0 {
-		return ok && host.isLoopback()
+	if first := p.firstHost.Load(); first != nil && *first == r.Host {
+		return true
 	}
-	return ok && p.hosts.coverHost(host)
+	host, ok := parseHost(r.Host)
+	if ok = ok && (len(p.hosts) == 0 && host.isLoopback() || p.hosts.coverHost(host)); ok && p.firstHost.Load() == nil {
+		p.firstHost.Store(new(strings.Clone(r.Host)))
+	}
+	return ok
 }
 
 func arrivedOnLoopback(r *http.Request) bool {

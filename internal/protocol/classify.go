@@ -10,8 +10,12 @@ import (
 // RevisionHeader returns the revision that the headers name, or "". A value
 // that a client or proxy has repeated counts once; two different ones are refused.
 func RevisionHeader(header http.Header) (string, *jsonrpc.Refusal) {
+	lines := header[HeaderRevision]
+	if len(lines) == 1 && !strings.Contains(lines[0], ",") {
+		return strings.TrimSpace(lines[0]), nil
+	}
 	var revision string
-	for _, line := range header[HeaderRevision] {
+	for _, line := range lines {
 		for value := range strings.SplitSeq(line, ",") {
 			var ok bool
 			if revision, ok = agreed(revision, []string{strings.TrimSpace(value)}); !ok {

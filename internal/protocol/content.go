@@ -19,6 +19,9 @@ func CheckContentType(lines []string) *jsonrpc.Refusal {
 }
 
 func isJSON(lines []string) bool {
+	if len(lines) == 1 && lines[0] == MediaJSON { // what every SDK sends
+		return true
+	}
 	for _, line := range lines {
 		for more := true; more; more = line != "" {
 			var item string

@@ -75,6 +75,9 @@ func SessionID(r *http.Request) (string, *jsonrpc.Refusal) {
 // that names two. URL.Query would allocate, and would drop a malformed id, so
 // that a request for a session seemed to name none.
 func EndpointSessionID(r *http.Request) (id string, ok bool) {
+	if r.URL.RawQuery == "" {
+		return "", true
+	}
 	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		if key, value, _ := strings.Cut(pair, "="); unescape(key) == QuerySession {
 			if id, ok = agreed(id, []string{unescape(value)}); !ok {
