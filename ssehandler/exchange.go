@@ -39,7 +39,6 @@ func newExchange(h *Handler, s *session, p post, revision string) *exchange {
 		return nil
 	}
 	x := &exchange{h: h, session: s, jsonOnly: !p.accept.Stream}
-	x.out.ready = make(chan struct{}, 1)
 	x.unsettled.Store(int32(count))
 	if x.calls = x.first[:]; count > 1 {
 		x.calls = make([]call, count)
@@ -160,7 +159,15 @@ const (
 	formStream             // they have sent something, or are taking too long
 )
 
-// awaitForm waits until the form of the response is clear. Only a subscription passes a stop channel.
+// run starts the calls, and waits until the form of the response is clear. Only a subscription passes a stop channel.
+func (x *exchange) run(r *http.Request, patience time.Duration, stop <-chan struct{}) form {
+	x.h.cohort.step(x.start)
+	if x.out.onlyResponses() {
+		return formJSON
+	}
+	return x.awaitForm(r, patience, stop)
+}
+
 func (x *exchange) awaitForm(r *http.Request, patience time.Duration, stop <-chan struct{}) form {
 	var impatient <-chan time.Time
 	if !x.jsonOnly {
@@ -171,7 +178,7 @@ func (x *exchange) awaitForm(r *http.Request, patience time.Duration, stop <-cha
 	x.connected.Store(true)
 	defer x.connected.Store(false)
 	select {
-	case <-x.out.ready:
+	case <-x.out.ready():
 		if x.out.onlyResponses() {
 			return formJSON
 		}

@@ -41,6 +41,7 @@ type Handler struct {
 	subscriptions subscriptions
 	load          workload
 	workers       workers
+	cohort        cohort
 	timers        sync.Pool // of stopped *time.Timer
 	unsubscribe   func()
 	sweeper       *time.Timer
@@ -69,6 +70,7 @@ func newHandler(b backend.Handler, options Options) (*Handler, error) {
 	}
 	h := &Handler{options: options, limits: limits, store: options.Store, backend: b, replica: protocol.Random(8)}
 	h.init(&options)
+	h.cohort.init()
 	h.load.quiet = make(chan struct{}, 1)
 	h.keeper, _ = b.(backend.SessionKeeper)
 

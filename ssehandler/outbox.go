@@ -24,9 +24,8 @@ var errAbandoned = errors.New("the client is gone and cannot resume")
 // that is ready at once. That is what merges appends and flushes: a lone message
 // leaves immediately, and a burst piles up while the taker is busy.
 type outbox struct {
-	ready chan struct{} // one slot; filled when there is something to take
-
-	mu        sync.Mutex // guards the rest
+	mu        sync.Mutex    // guards the rest
+	wake      chan struct{} // see ready
 	contents  parcel
 	bytes     int
 	room      chan struct{} // closed by the next take; nil while no sender waits
@@ -40,6 +39,20 @@ type parcel struct {
 	messages   [][]byte
 	disconnect time.Duration
 	last       bool // every call is settled, and nothing follows but the responses
+}
+
+// ready returns a channel of one slot, which is filled when there is something to
+// take. It is made at the first wait, which a quick call never has.
+func (o *outbox) ready() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.wake == nil {
+		o.wake = make(chan struct{}, 1)
+		if c := &o.contents; len(c.messages) > 0 || c.disconnect > 0 || c.last {
+			nudge(o.wake)
+		}
+	}
+	return o.wake
 }
 
 // reserve returns room to encode a message in. A call that sends many gets them
@@ -97,7 +110,7 @@ func (o *outbox) add(message []byte) error {
 		return errAbandoned
 	}
 	if o.bytes == 0 {
-		nudge(o.ready)
+		nudge(o.wake)
 	}
 	o.contents.messages = append(o.contents.messages, message)
 	o.bytes += len(message)
@@ -109,16 +122,16 @@ func (o *outbox) disconnectAfter(retry time.Duration) {
 	defer o.mu.Unlock()
 	if !o.contents.last {
 		o.contents.disconnect = retry
-		nudge(o.ready)
+		nudge(o.wake)
 	}
 }
 
 func (o *outbox) close() {
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.contents.last = true
 	o.makeRoom()
-	o.mu.Unlock()
-	nudge(o.ready)
+	nudge(o.wake)
 }
 
 // abandon refuses all messages from now on, and returns those that were waiting.

@@ -99,7 +99,7 @@ func (r *relay) run() bool {
 			return r.append(store.Batch{Events: x.responses(), Final: true})
 		}
 		select {
-		case <-x.out.ready:
+		case <-x.out.ready():
 			due = false
 		case <-renewal.C:
 			due = true

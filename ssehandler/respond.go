@@ -101,7 +101,7 @@ func (x *exchange) streamDirect(p post, stop <-chan struct{}) *jsonrpc.Refusal {
 		}
 		keepAlive.Reset(conn.untilKeepAlive(time.Now()))
 		select {
-		case <-x.out.ready:
+		case <-x.out.ready():
 		case <-keepAlive.C:
 		case <-stop:
 			stop = nil

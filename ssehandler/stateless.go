@@ -48,8 +48,7 @@ func (x *exchange) serveOnce(p post, stop <-chan struct{}) *jsonrpc.Refusal {
 			x.abort(errCancelled)
 		}
 	}()
-	x.start()
-	switch x.awaitForm(p.r, x.h.options.KeepAlive, stop) {
+	switch x.run(p.r, x.h.options.KeepAlive, stop) {
 	case formNone:
 		return nil
 	case formJSON:

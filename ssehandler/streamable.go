@@ -40,8 +40,7 @@ func (x *exchange) serveStreamable(p post, stopping <-chan struct{}) *jsonrpc.Re
 	if refusal := x.admit(); refusal != nil {
 		return refusal
 	}
-	x.start()
-	switch x.awaitForm(p.r, quickCall, nil) {
+	switch x.run(p.r, quickCall, nil) {
 	case formNone:
 		return nil
 	case formJSON:
