@@ -1,6 +1,7 @@
 package store
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -31,8 +32,11 @@ type MemoryOptions struct {
 type Memory struct {
 	options MemoryOptions
 
-	mu       sync.RWMutex // guards sessions, and is never taken under a session's lock
+	mu       sync.RWMutex // guards the next two, and is never taken under a session's lock
 	sessions shrinking.Map[string, *memorySession]
+	// byAge holds them too. A walk in this order goes through memory, and through the
+	// kernel's sockets, much as they were allocated, which the map's order does not.
+	byAge list.List
 
 	subscribersMu sync.RWMutex // held for reading while a signal is delivered
 	subscribers   []*func(Signal)
@@ -43,6 +47,8 @@ type Memory struct {
 }
 
 type memorySession struct {
+	place *list.Element // in byAge
+
 	mu        sync.Mutex // guards the rest, streams included
 	record    Session
 	expires   time.Time
@@ -87,7 +93,11 @@ func (s *memorySession) use(now time.Time) { s.expires = now.Add(s.record.TTL) }
 func (m *Memory) snapshot() []*memorySession {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.AppendSeq(make([]*memorySession, 0, m.sessions.Len()), m.sessions.Values())
+	all := make([]*memorySession, 0, m.byAge.Len())
+	for e := m.byAge.Front(); e != nil; e = e.Next() {
+		all = append(all, e.Value.(*memorySession))
+	}
+	return all
 }
 
 // Create implements [Sessions].
@@ -101,6 +111,7 @@ func (m *Memory) Create(_ context.Context, record Session, limit int) error {
 		return ErrFull
 	}
 	m.sessions.Set(record.ID, s)
+	s.place = m.byAge.PushBack(s)
 	return nil
 }
 
@@ -188,6 +199,7 @@ func (m *Memory) removeAndUnlock(s *memorySession) Session {
 
 	m.mu.Lock()
 	m.sessions.Delete(record.ID)
+	m.byAge.Remove(s.place)
 	m.mu.Unlock()
 	m.signal(Signal{Kind: SessionChanged, Stream: StreamID{Session: record.ID}})
 	return record

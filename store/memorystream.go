@@ -146,9 +146,15 @@ func (q *queue) bytesFrom(index int) int {
 	return q.pushed - q.entries[index].offset
 }
 
-// after returns the index of the first entry past seq.
+// after returns the index of the first entry past seq. Numbers rise by one or more,
+// so a reader near the end needs no look at the entries before it.
 func (q *queue) after(seq uint64) int {
-	return sort.Search(len(q.entries), func(i int) bool { return q.entries[i].Seq > seq })
+	n := len(q.entries)
+	if n == 0 || q.entries[n-1].Seq <= seq {
+		return n
+	}
+	from := n - int(min(q.entries[n-1].Seq-seq, uint64(n)))
+	return from + sort.Search(n-from, func(i int) bool { return q.entries[from+i].Seq > seq })
 }
 
 func (q *queue) between(after, end uint64) []entry { return q.entries[q.after(after):q.after(end)] }
