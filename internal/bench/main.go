@@ -4,7 +4,7 @@
 //
 // Each run starts one server as a process of its own on loopback, warms it up,
 // and divides the CPU time that the server then uses by the operations that were
-// checked. Runs of different servers alternate, and each figure is a median.
+// checked. The runs of different servers take turns, and each figure is a median.
 package main
 
 import (
@@ -61,46 +61,56 @@ func selects(filter *regexp.Regexp, name string) bool {
 	return filter == nil || filter.MatchString(name) || filter.String() == "^(?:"+name+")$"
 }
 
-func compare(s settings) error {
-	if s.runs < 1 {
-		return fmt.Errorf("-runs is %d: use 1 or more", s.runs)
-	}
+// trials returns those that the flags select, by kind.
+func (s settings) trials() (byKind map[string][]trial, count int) {
 	_, noRedis := redistest.Program()
-	if noRedis != nil {
+	if noRedis != nil && selects(s.servers, serverRedis) {
 		fmt.Fprintf(os.Stderr, "bench: leaving out %s: %v\n", serverRedis, noRedis)
 	}
-	began := time.Now()
-	var results []result
+	byKind = map[string][]trial{}
 	for _, sc := range scenarios {
 		if !selects(s.scenarios, sc.name) || sc.growth && !s.growth {
 			continue
 		}
-		var names []string
 		for _, name := range sc.servers() {
 			if selects(s.servers, name) && (name != serverRedis || noRedis == nil) {
-				names = append(names, name)
+				byKind[sc.kind] = append(byKind[sc.kind], trial{sc, name})
+				count++
 			}
 		}
-		samples := make([][]result, len(names))
-		for range s.runs {
-			for i, name := range names {
-				sample, err := measure(s, sc, name)
-				if err != nil {
-					return fmt.Errorf("%s on %s: %w", sc.name, name, err)
-				}
-				samples[i] = append(samples[i], sample)
-			}
-		}
-		for _, runs := range samples {
-			results = append(results, median(runs))
-		}
-		fmt.Fprintf(os.Stderr, "bench: %s done after %v\n", sc.name, time.Since(began).Round(time.Second))
 	}
-	if len(results) == 0 {
+	return byKind, count
+}
+
+func compare(s settings) error {
+	trials, count := s.trials()
+	switch {
+	case s.runs < 1:
+		return fmt.Errorf("-runs is %d: use 1 or more", s.runs)
+	case count == 0:
 		return errors.New("-scenario and -server leave nothing to measure")
+	case count > 1 && s.profile != "":
+		return errors.New("-profile is for one server in one scenario: name them with -server and -scenario")
+	}
+	began := time.Now()
+	samples := samples{}
+	for _, kind := range kinds {
+		if trials[kind] == nil {
+			continue
+		}
+		for range s.runs {
+			for _, h := range heatsOf(trials[kind]) {
+				results, err := h.measure(s.profile)
+				if err != nil {
+					return err
+				}
+				samples.add(results)
+			}
+		}
+		fmt.Fprintf(os.Stderr, "bench: %s done after %v\n", kind, time.Since(began).Round(time.Second))
 	}
 	if s.json {
-		return printJSON(os.Stdout, results)
+		return printJSON(os.Stdout, samples.medians())
 	}
-	return printTable(os.Stdout, results)
+	return printTable(os.Stdout, samples.medians())
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -25,11 +26,41 @@ type result struct {
 	PerSecond  float64 `json:"per_second"`
 	P50        float64 `json:"p50_us"`
 	P99        float64 `json:"p99_us"`
-	Lost       int     `json:"lost"` // over all runs
+	Lost       int     `json:"lost"`             // over all runs
+	Growth     float64 `json:"growth,omitempty"` // CPU, over that at a tenth of the size
 }
 
 func (r *result) figures() []*float64 {
 	return []*float64{&r.CPU, &r.RedisCPU, &r.Allocs, &r.AllocBytes, &r.RSS, &r.Goroutines, &r.PerSecond, &r.P50, &r.P99}
+}
+
+// samples holds the result of each run, by scenario and server.
+type samples map[[2]string][]result
+
+func (s samples) add(results []result) {
+	for _, r := range results {
+		key := [2]string{r.Scenario, r.Server}
+		s[key] = append(s[key], r)
+	}
+}
+
+// medians returns the rows of the table.
+func (s samples) medians() []result {
+	var rows []result
+	for _, sc := range scenarios {
+		for _, server := range sc.servers() {
+			runs := s[[2]string{sc.name, server}]
+			if runs == nil {
+				continue
+			}
+			row := median(runs)
+			if smaller := s[[2]string{sc.tenth, server}]; smaller != nil {
+				row.Growth = row.CPU / cmp.Or(sc.scale, 1) / median(smaller).CPU
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
 }
 
 // median takes that of each figure apart. Losses add up, so that none is hidden.
@@ -81,6 +112,9 @@ func printTable(w io.Writer, results []result) error {
 		}
 		if r.RedisCPU != 0 {
 			also = append(also, digits(r.RedisCPU)+" µs in Redis")
+		}
+		if r.Growth != 0 {
+			also = append(also, fmt.Sprintf("growth %.2f ×", r.Growth))
 		}
 		rows = append(rows, []string{
 			r.Scenario, r.Server, digits(r.CPU), ratio(r, serverBare, cpu), ratio(r, serverGoSDK, cpu), digits(r.Allocs),

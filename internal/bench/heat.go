@@ -1,0 +1,69 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// trial is one row of the table.
+type trial struct {
+	scenario
+	server string
+}
+
+// heat is trials whose servers are up at the same time and take short turns. The
+// speed of a shared machine drifts within seconds, and so drifts alike for all of them.
+type heat []trial
+
+const (
+	turns = 10
+	// heatLimit ends a heat that hangs, by ending its servers.
+	heatLimit = 2 * time.Minute
+)
+
+// heatsOf puts trials of one kind together, and the crowded ones by their server.
+func heatsOf(trials []trial) []heat {
+	var heats []heat
+	places := map[string]int{}
+	for _, t := range trials {
+		key := ""
+		if t.crowded {
+			key = t.server
+		}
+		if _, ok := places[key]; !ok {
+			places[key], heats = len(heats), append(heats, nil)
+		}
+		heats[places[key]] = append(heats[places[key]], t)
+	}
+	return heats
+}
+
+// measure runs each trial once.
+func (h heat) measure(profile string) ([]result, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), heatLimit)
+	defer cancel()
+	runs := make([]*run, len(h))
+	for i, t := range h {
+		runs[i] = &run{trial: t}
+		defer runs[i].stop()
+	}
+	steps := []func(*run) error{func(r *run) error { return r.start(ctx, profile) }, (*run).begin}
+	for turn := 1; turn <= turns; turn++ {
+		steps = append(steps, func(r *run) error { return r.take(turn) })
+	}
+	for _, step := range append(steps, (*run).end) {
+		for _, r := range runs {
+			if err := step(r); err != nil {
+				return nil, fmt.Errorf("%s on %s: %w", r.name, r.server, err)
+			}
+		}
+	}
+	results := make([]result, len(runs))
+	for i, r := range runs {
+		results[i] = r.result()
+	}
+	return results, nil
+}
