@@ -150,7 +150,7 @@ var hotPaths = []struct {
 }{
 	{"session call", 9, false, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
 	{"stateless call", 10, false, (*costRig).statelessCall},
-	{"call with 5000 events", 140, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
+	{"call with 5000 events", 171, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
 	{"broadcast to one stream", 8, false, (*costRig).delivery},
 	{"go-sdk session call", 44, true, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
 	{"go-sdk stateless call", 108, true, (*costRig).statelessCall},

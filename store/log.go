@@ -131,7 +131,7 @@ type Event struct {
 // Page is the result of Since.
 type Page struct {
 	// Events are in order. The store picks how many, and at least one if any
-	// is left before the end or a Disconnect.
+	// is left before the end or a Disconnect. The caller changes neither them nor the list.
 	Events []Event
 	// Next is the cursor's next Seq. Numbers up to it that Events lacks were evicted.
 	Next uint64

@@ -74,13 +74,13 @@ func (m *Memory) oldestFirst() []candidate {
 
 // trim evicts from the head of q, up to the event numbered last, until the store is down to target.
 func (m *Memory) trim(q *queue, last uint64, target int64) {
-	before, surplus := q.bytesFrom(0), m.bytes.Load()-target
+	before, surplus := q.bytes(), m.bytes.Load()-target
 	n := 0
 	for end := q.after(last); n < end && int64(before-q.bytesFrom(n)) < surplus; {
 		n++
 	}
 	q.evict(n)
-	m.bytes.Add(int64(q.bytesFrom(0) - before))
+	m.bytes.Add(int64(q.bytes() - before))
 }
 
 // drop removes a named stream, if the session still has it.

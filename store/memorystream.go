@@ -1,8 +1,8 @@
 package store
 
 import (
+	"cmp"
 	"slices"
-	"sort"
 	"time"
 )
 
@@ -37,7 +37,7 @@ type memoryLease struct {
 	serial uint64
 }
 
-func (s *memoryStream) bytes() int { return s.ordinary.bytesFrom(0) + s.finals.bytesFrom(0) }
+func (s *memoryStream) bytes() int { return s.ordinary.bytes() + s.finals.bytes() }
 
 func (s *memoryStream) unread() int {
 	return s.ordinary.bytesFrom(s.ordinary.after(s.delivered)) + s.finals.bytesFrom(s.finals.after(s.delivered))
@@ -71,16 +71,12 @@ func (s *memoryStream) add(events [][]byte, final bool, limit int, spareUnread b
 	if final {
 		q = &s.finals
 	}
-	if len(q.entries)+len(events) > cap(q.entries) {
-		// append would add only a quarter, and a full queue moves through memory for ever.
-		q.entries = slices.Grow(q.entries, len(q.entries)+len(events))
-	}
 	for _, data := range events {
 		s.last++
 		q.push(Event{Seq: s.last, Data: data})
 	}
 	evict := 0
-	for evict < len(q.entries)-1 && q.bytesFrom(evict) > limit && (!spareUnread || q.entries[evict].Seq <= s.delivered) {
+	for q.bytes() > limit && evict < q.len()-1 && q.bytesFrom(evict) > limit && (!spareUnread || q.at(evict).Seq <= s.delivered) {
 		evict++
 	}
 	q.evict(evict)
@@ -92,21 +88,14 @@ func (s *memoryStream) read(page *Page, after uint64, now time.Time) {
 	if s.disconnect > 0 {
 		end = max(s.disconnectAt, after)
 	}
-	ordinary, finals := s.ordinary.between(after, end), s.finals.between(after, end)
-	page.Events = make([]Event, 0, min(len(ordinary)+len(finals), pageBytes/eventOverhead/2))
-	page.Next = end
-	for size := 0; len(ordinary)+len(finals) > 0; {
-		if size >= pageBytes {
-			page.Next = page.Events[len(page.Events)-1].Seq
-			break
-		}
-		next := &ordinary
-		if len(ordinary) == 0 || len(finals) > 0 && finals[0].Seq < ordinary[0].Seq {
-			next = &finals
-		}
-		page.Events = append(page.Events, (*next)[0].Event)
-		size += len((*next)[0].Data) + eventOverhead
-		*next = (*next)[1:]
+	finals, next := s.finals.read(after, end)
+	page.Events, page.Next = s.ordinary.read(after, next)
+	if page.Next < next {
+		finals, _ = s.finals.read(after, page.Next)
+	}
+	if len(finals) > 0 {
+		page.Events = slices.Concat(page.Events, finals)
+		slices.SortFunc(page.Events, func(a, b Event) int { return cmp.Compare(a.Seq, b.Seq) })
 	}
 	s.delivered = page.Next
 
@@ -120,49 +109,5 @@ func (s *memoryStream) read(page *Page, after uint64, now time.Time) {
 		if !now.Before(lease.until) {
 			page.Lapsed = append(page.Lapsed, lease.Lease)
 		}
-	}
-}
-
-// queue holds events in rising order, and knows the size of any tail at once.
-type queue struct {
-	entries []entry
-	pushed  int // bytes ever pushed
-}
-
-type entry struct {
-	Event
-	offset int // bytes pushed before it
-}
-
-func (q *queue) push(event Event) {
-	q.entries = append(q.entries, entry{Event: event, offset: q.pushed})
-	q.pushed += len(event.Data) + eventOverhead
-}
-
-func (q *queue) bytesFrom(index int) int {
-	if index == len(q.entries) {
-		return 0
-	}
-	return q.pushed - q.entries[index].offset
-}
-
-// after returns the index of the first entry past seq. Numbers rise by one or more,
-// so a reader near the end needs no look at the entries before it.
-func (q *queue) after(seq uint64) int {
-	n := len(q.entries)
-	if n == 0 || q.entries[n-1].Seq <= seq {
-		return n
-	}
-	from := n - int(min(q.entries[n-1].Seq-seq, uint64(n)))
-	return from + sort.Search(n-from, func(i int) bool { return q.entries[from+i].Seq > seq })
-}
-
-func (q *queue) between(after, end uint64) []entry { return q.entries[q.after(after):q.after(end)] }
-
-// evict drops the first n entries.
-func (q *queue) evict(n int) {
-	clear(q.entries[:n])
-	if q.entries = q.entries[n:]; n > len(q.entries) {
-		q.entries = append([]entry(nil), q.entries...) // lets go of an array that is mostly dead
 	}
 }

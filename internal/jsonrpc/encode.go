@@ -52,10 +52,18 @@ func escapeLineEnds(text []byte) []byte {
 	return text
 }
 
+// isPlain has the bytes that stand for themselves in a JSON string.
+var isPlain = func() (plain [256]bool) {
+	for c := ' '; c <= '~'; c++ {
+		plain[c] = c != '"' && c != '\\'
+	}
+	return plain
+}()
+
 // AppendString appends text as a JSON string that is safe on one line.
 func AppendString(dst []byte, text string) []byte {
 	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+		if !isPlain[text[i]] {
 			start := len(dst)
 			dst, _ = jsontext.AppendQuote(dst, text) // invalid UTF-8 becomes U+FFFD
 			return append(dst[:start], escapeLineEnds(dst[start:])...)

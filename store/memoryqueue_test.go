@@ -1,0 +1,69 @@
+package store
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func sizeOf(events []Event) (bytes int) {
+	for _, event := range events {
+		bytes += len(event.Data) + eventOverhead
+	}
+	return bytes
+}
+
+// retained is the size of all that the queue keeps alive, evicted or not.
+func (q *queue) retained() (bytes int) {
+	for _, b := range append(slices.Clone(q.full), q.open) {
+		bytes += sizeOf(slices.DeleteFunc(slices.Clone(b.events), func(event Event) bool { return event.Seq == 0 }))
+	}
+	return bytes
+}
+
+func sameEvents(a, b []Event) bool {
+	return slices.EqualFunc(a, b, func(x, y Event) bool { return x.Seq == y.Seq && len(x.Data) == len(y.Data) })
+}
+
+func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
+	data := make([]byte, 2*pageBytes)
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var q queue
+		var want, lent, lentThen []Event
+		var last uint64
+		for step := range 100 {
+			most := []int{3, 100, 2 * blockEvents}[random.IntN(3)]
+			if random.IntN(2) == 0 {
+				for range random.IntN(most) {
+					size := random.IntN(200)
+					if random.IntN(1000) == 0 {
+						size = random.IntN(len(data))
+					}
+					last += 1 + uint64(random.IntN(10)/9) // the other queue has the numbers between
+					want = append(want, Event{Seq: last, Data: data[:size]})
+					q.push(want[len(want)-1])
+				}
+			} else {
+				n := min(random.IntN(most), len(want))
+				want = want[n:]
+				q.evict(n)
+			}
+			require.Equal(t, len(want), q.len(), "seed %d, step %d", seed, step)
+			require.Equal(t, sizeOf(want), q.bytes(), "seed %d, step %d", seed, step)
+			require.LessOrEqual(t, q.retained(), q.bytes()+q.bytes()/32, "seed %d, step %d", seed, step)
+			require.True(t, sameEvents(lentThen, lent), "seed %d, step %d: a page has changed", seed, step)
+
+			after := random.Uint64N(last + 1)
+			end := after + random.Uint64N(last-after+1)
+			var next uint64
+			lent, next = q.read(after, end)
+			lentThen = slices.DeleteFunc(slices.Clone(want), func(event Event) bool { return event.Seq <= after || event.Seq > next })
+			require.True(t, sameEvents(lentThen, lent), "seed %d, step %d: a wrong page", seed, step)
+			require.True(t, next == end || next < end && sizeOf(lent) >= pageBytes, "seed %d, step %d: a short page", seed, step)
+			require.Less(t, sizeOf(lent[:max(len(lent)-1, 0)]), pageBytes, "seed %d, step %d: a long page", seed, step)
+		}
+	}
+}
