@@ -73,9 +73,12 @@ func (f *follower) serve(w http.ResponseWriter, r *http.Request, stopping <-chan
 		f.greeting = nil
 	}
 	f.active = time.Now()
-	f.timer = time.AfterFunc(time.Hour, func() { nudge(f.waiter.wake) })
+	// Whatever may end the wait comes by the one channel: a choice of two costs more, at every event.
+	ctx, wake := r.Context(), func() { nudge(f.waiter.wake) }
+	f.timer = time.AfterFunc(time.Hour, wake)
 	defer f.timer.Stop()
-	for ctx := r.Context(); ctx.Err() == nil; {
+	defer context.AfterFunc(ctx, wake)()
+	for ctx.Err() == nil {
 		select {
 		case <-stopping:
 			stopping, f.stopping = nil, true
@@ -84,10 +87,7 @@ func (f *follower) serve(w http.ResponseWriter, r *http.Request, stopping <-chan
 		if !f.step(ctx) {
 			return
 		}
-		select {
-		case <-f.waiter.wake:
-		case <-ctx.Done():
-		}
+		<-f.waiter.wake
 	}
 }
 
