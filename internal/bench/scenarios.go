@@ -71,5 +71,9 @@ func (sc scenario) servers() []string {
 	if sc.growth {
 		return []string{serverMCPSSE, serverAdapter}
 	}
-	return []string{serverBare, serverMCPSSE, serverAdapter, serverGoSDK, serverMCPGo, serverTracing, serverRecording, serverRedis}
+	servers := []string{serverBare, serverMCPSSE, serverAdapter, serverGoSDK, serverMCPGo}
+	if sc.kind != kindIdle && sc.kind != kindBroadcast { // those call no tool
+		servers = append(servers, serverStdJSON)
+	}
+	return append(servers, serverTracing, serverRecording, serverRedis)
 }

@@ -18,6 +18,7 @@ const (
 	serverAdapter   = "mcpsse+gosdk"
 	serverGoSDK     = "gosdk"
 	serverMCPGo     = "mcpgo"
+	serverStdJSON   = "mcpsse+stdjson"
 	serverTracing   = "mcpsse+tracing"
 	serverRecording = "mcpsse+recording"
 	serverRedis     = "mcpsse+redis"
@@ -45,7 +46,7 @@ func newSubject(s settings, kind string) (subject, error) {
 		return newGoSDK(kind), nil
 	case serverMCPGo:
 		return newMCPGo(kind), nil
-	case serverMCPSSE, serverAdapter, serverTracing, serverRecording, serverRedis:
+	case serverMCPSSE, serverAdapter, serverStdJSON, serverTracing, serverRecording, serverRedis:
 		return newMCPSSE(s)
 	}
 	return subject{}, fmt.Errorf("there is no server %q", s.serve)
