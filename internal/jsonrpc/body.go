@@ -56,9 +56,10 @@ type Body struct {
 	Messages []Message // never empty
 	Batch    bool
 
-	first       [1]Message // spares a single message its own allocation
-	unread      bytes.Reader
-	size, depth int
+	first    [1]Message // spares a single message its own allocation
+	unread   bytes.Reader
+	data     []byte
+	maxDepth int // the limit that it has passed
 }
 
 func (b *Body) Read(p []byte) (int, error) { return b.unread.Read(p) }
@@ -110,11 +111,11 @@ func Read(w http.ResponseWriter, r *http.Request, limits Limits) (*Body, *Refusa
 	}
 	r.Body = body
 	switch {
-	case body.size > limits.Bytes:
+	case len(body.data) > limits.Bytes:
 		refusal := limits.tooLarge()
 		refusal.ID = body.RequestID()
 		return nil, refusal
-	case body.depth > limits.Depth:
+	case limits.Depth < body.maxDepth && nestsDeeper(toUTF8(body.data), limits.Depth):
 		return nil, limits.tooDeep(body.RequestID())
 	case len(body.Messages) > limits.Batch:
 		return nil, limits.batchTooLong()

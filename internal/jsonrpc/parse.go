@@ -31,7 +31,7 @@ func Parse(data []byte, limits Limits) (*Body, *Refusal) {
 	s := newScanner(text, limits.Depth)
 	defer s.release()
 
-	body := &Body{size: len(data), Batch: s.dec.PeekKind() == '['}
+	body := &Body{data: data, maxDepth: limits.Depth, Batch: s.dec.PeekKind() == '['}
 	body.unread.Reset(data)
 	body.Messages = body.first[:0]
 	var refusal *Refusal
@@ -46,7 +46,6 @@ func Parse(data []byte, limits Limits) (*Body, *Refusal) {
 	if rest := text[s.dec.InputOffset():]; len(bytes.TrimLeft(rest, " \t\r\n")) > 0 {
 		return nil, Refuse(http.StatusBadRequest, CodeParse, "invalid JSON: more follows the first value; send one message a request")
 	}
-	body.depth = s.depth
 	return body, nil
 }
 

@@ -21,8 +21,8 @@ type scanner struct {
 	dec      jsontext.Decoder
 	src      bytes.Buffer // jsontext reads a bytes.Buffer in place
 	data     []byte
-	depth    int // the deepest nesting so far
 	maxDepth int
+	shallow  bool // data cannot pass maxDepth, so nothing needs to watch it
 }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
@@ -36,7 +36,7 @@ func newScanner(data []byte, maxDepth int) *scanner {
 func (s *scanner) reset(data []byte, maxDepth int) {
 	s.src = *bytes.NewBuffer(data)
 	s.dec.Reset(&s.src, allowLoneSurrogates...)
-	s.data, s.depth, s.maxDepth = data, 0, maxDepth
+	s.data, s.maxDepth, s.shallow = data, maxDepth, len(data) <= maxDepth
 }
 
 func (s *scanner) release() {
@@ -49,7 +49,7 @@ func (s *scanner) token() error {
 	if _, err := s.dec.ReadToken(); err != nil {
 		return err
 	}
-	if s.depth = max(s.depth, s.dec.StackDepth()); s.depth > s.maxDepth {
+	if s.dec.StackDepth() > s.maxDepth {
 		return errTooDeep
 	}
 	return nil
@@ -57,6 +57,9 @@ func (s *scanner) token() error {
 
 // value consumes the next value and returns its bytes.
 func (s *scanner) value() ([]byte, error) {
+	if s.shallow {
+		return s.dec.ReadValue()
+	}
 	start, level := s.dec.InputOffset(), s.dec.StackDepth()
 	for {
 		if err := s.token(); err != nil {
@@ -66,6 +69,14 @@ func (s *scanner) value() ([]byte, error) {
 			return s.since(start), nil
 		}
 	}
+}
+
+// nestsDeeper reports whether a value that has been scanned already passes maxDepth.
+func nestsDeeper(data []byte, maxDepth int) bool {
+	s := newScanner(data, maxDepth)
+	defer s.release()
+	_, err := s.value()
+	return err != nil
 }
 
 // since returns the value that was consumed after offset start.
