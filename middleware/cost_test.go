@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -148,12 +149,12 @@ var hotPaths = []struct {
 	sdk     bool
 	prepare func(*costRig) func() *costWriter
 }{
-	{"session call", 9, false, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
-	{"stateless call", 10, false, (*costRig).statelessCall},
-	{"call with 5000 events", 171, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
-	{"broadcast to one stream", 8, false, (*costRig).delivery},
-	{"go-sdk session call", 44, true, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
-	{"go-sdk stateless call", 108, true, (*costRig).statelessCall},
+	{"session call", 5, false, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
+	{"stateless call", 6, false, (*costRig).statelessCall},
+	{"call with 5000 events", 173, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
+	{"broadcast to one stream", 7, false, (*costRig).delivery},
+	{"go-sdk session call", 42, true, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
+	{"go-sdk stateless call", 104, true, (*costRig).statelessCall},
 }
 
 func costRigFor(t testing.TB, sdk bool) *costRig {
@@ -166,10 +167,10 @@ func costRigFor(t testing.TB, sdk bool) *costRig {
 func TestHotPathsAllocateNoMoreThanPinned(t *testing.T) {
 	for _, path := range hotPaths {
 		t.Run(path.name, func(t *testing.T) {
-			serve := path.prepare(costRigFor(t, path.sdk))
-			// Other goroutines and the collector only ever add to a count, so the least is the true one.
-			least := testing.AllocsPerRun(10, func() { serve() })
-			for range 4 {
+			// Other goroutines, the collector and a stall only ever add to a count, so the least is the true one.
+			least := math.Inf(1)
+			for range 5 {
+				serve := path.prepare(costRigFor(t, path.sdk))
 				least = min(least, testing.AllocsPerRun(10, func() { serve() }))
 			}
 			assert.Less(t, least, 1.1*path.pin)

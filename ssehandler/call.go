@@ -37,8 +37,8 @@ type call struct {
 	backend.Request
 	lent     backend.Request // the backend's copy, which a wrapper may change
 	exchange *exchange
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
+	place    int // among the workload's stateless calls, under its lock
+	ctx      callContext
 	settling sync.Once
 	settled  atomic.Bool
 	outcome  outcome // written under settling
@@ -54,7 +54,7 @@ func (c *call) run() {
 			result = c.record(result)
 		}
 		c.settle(result)
-		c.cancel(nil)
+		c.ctx.cancel(nil)
 		x.h.load.leave()
 	}()
 	if c.settled.Load() {
@@ -66,7 +66,7 @@ func (c *call) run() {
 		return
 	}
 	c.lent = c.Request
-	result = x.h.invoke(c.ctx, &c.lent)
+	result = x.h.invoke(&c.ctx, &c.lent)
 }
 
 // invoke calls the backend, and makes whatever it does into a valid outcome.
@@ -109,7 +109,7 @@ func (c *call) record(result outcome) outcome {
 	if opening && result.failure != nil {
 		h.discard(s.id)
 	} else if opening {
-		h.sessionOpened(c.ctx, s.record.Load().info(s.id))
+		h.sessionOpened(&c.ctx, s.record.Load().info(s.id))
 	}
 	return result
 }
@@ -149,7 +149,7 @@ func (c *call) settle(result outcome) {
 // abort ends the call for the client at once, and asks the backend to stop.
 func (c *call) abort(failure *jsonrpc.Refusal) {
 	c.settle(outcome{failure: failure})
-	c.cancel(fmt.Errorf("%s: %w", failure.Message, context.Canceled))
+	c.ctx.cancel(fmt.Errorf("%s: %w", failure.Message, context.Canceled))
 }
 
 func (c *call) response() []byte {
@@ -190,7 +190,7 @@ func (c *call) Call(ctx context.Context, method string, params json.RawMessage) 
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.ctx, cancel)()
+	defer context.AfterFunc(&c.ctx, cancel)()
 	return s.ask(ctx, func(ctx context.Context, message []byte) error {
 		err := c.send(ctx, message)
 		if errors.Is(err, errAbandoned) {

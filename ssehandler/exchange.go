@@ -2,7 +2,6 @@ package ssehandler
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -43,13 +42,12 @@ func newExchange(h *Handler, s *session, p post, revision string) *exchange {
 	if x.calls = x.first[:]; count > 1 {
 		x.calls = make([]call, count)
 	}
-	// A call keeps the request's values but not its end; each generation has its own rule for that.
-	ctx, next := context.WithoutCancel(p.r.Context()), 0
+	next := 0
 	for i := range p.body.Messages {
 		if message := &p.body.Messages[i]; message.IsRequest() {
 			c := &x.calls[next]
 			c.Request, c.exchange = newRequest(p.r, message, revision, s, c), x
-			c.ctx, c.cancel = context.WithCancelCause(ctx)
+			c.ctx.request = p.r.Context()
 			next++
 		}
 	}

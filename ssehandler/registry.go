@@ -65,7 +65,7 @@ func (h *Handler) createSession(r *http.Request, getFirst bool) (*session, *json
 	} else if err != nil {
 		return nil, h.storeRefusal(err)
 	}
-	s, refusal := h.takeUp(r, stored, rec)
+	s, refusal := h.takeUp(r, nil, stored, rec)
 	if refusal != nil {
 		h.discard(stored.ID)
 	}
@@ -77,20 +77,21 @@ func (h *Handler) findSession(r *http.Request, id string) (*session, uint64, *js
 	if h.ctx.Err() != nil {
 		return nil, 0, shuttingDown()
 	}
-	if !protocol.IsSessionID(id) {
+	known := h.sessions.get(id)
+	if known == nil && !protocol.IsSessionID(id) {
 		return nil, 0, protocol.SessionNotFound()
 	}
 	stored, err := h.store.Touch(r.Context(), id, h.owner(r))
 	if err != nil {
 		return nil, 0, h.storeRefusal(err)
 	}
-	s, refusal := h.takeUp(r, stored, nil)
+	s, refusal := h.takeUp(r, known, stored, nil)
 	return s, stored.Version, refusal
 }
 
-// takeUp returns this replica's part in a session. It decodes the record if it needs it and rec is nil.
-func (h *Handler) takeUp(r *http.Request, stored store.Session, rec *record) (*session, *jsonrpc.Refusal) {
-	s := h.sessions.get(stored.ID)
+// takeUp returns this replica's part in a session, which is s unless that is nil
+// or has been released. It decodes the record if it needs it and rec is nil.
+func (h *Handler) takeUp(r *http.Request, s *session, stored store.Session, rec *record) (*session, *jsonrpc.Refusal) {
 	for s == nil || !s.markUsed() {
 		if rec == nil {
 			var err error

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
-	"github.com/mcpsse/mcpsse/internal/shrinking"
 )
 
 // lastWords is how long Shutdown, once out of time, lets the errors of the calls
@@ -59,7 +58,7 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 
 func (h *Handler) runningCalls() []*call {
 	h.load.mu.Lock()
-	calls := slices.Collect(h.load.stateless.Values())
+	calls := slices.Clone(h.load.stateless)
 	h.load.mu.Unlock()
 	for _, s := range h.sessions.all() {
 		s.mu.Lock()
@@ -81,7 +80,7 @@ type workload struct {
 	servers     sync.Map      // *http.Server to *stopSignal
 
 	mu        sync.Mutex
-	stateless shrinking.Map[*call, *call]
+	stateless []*call // each knows its place
 }
 
 type stopSignal struct {
@@ -112,17 +111,20 @@ func (l *workload) await(ctx context.Context) error {
 func (l *workload) admitStateless(c *call, limit int) *jsonrpc.Refusal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.stateless.Len() >= limit {
+	if len(l.stateless) >= limit {
 		return unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", limit)
 	}
-	l.stateless.Set(c, c)
+	c.place, l.stateless = len(l.stateless), append(l.stateless, c)
 	return nil
 }
 
 func (l *workload) dismissStateless(c *call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.stateless.Delete(c)
+	last := len(l.stateless) - 1
+	moved := l.stateless[last]
+	l.stateless[c.place], moved.place = moved, c.place
+	l.stateless = slices.Delete(l.stateless, last, last+1)
 }
 
 // stopping returns a channel that closes when the server of r, or the handler,

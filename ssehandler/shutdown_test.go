@@ -198,6 +198,29 @@ func TestAShutdownThatRunsOutOfTimeFailsTheRemainingCalls(t *testing.T) {
 	})
 }
 
+func TestShutdownFindsTheStatelessCallsThatAreLeftInWhateverOrderOthersEnded(t *testing.T) {
+	t.Parallel()
+	simulate(t, setup{}, func(t *testing.T, c *cluster) {
+		var responses [6]*mcptest.Response
+		var calls [6]*heldCall
+		for i := range calls {
+			responses[i], calls[i] = c.a.client.Stateless("1", "hold", `{"n":1}`), c.script.held(t)
+		}
+		for _, i := range []int{1, 5, 0} {
+			calls[i].release()
+			assert.Nil(t, responses[i].Reply().Error)
+		}
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		done := beginShutdown(ctx, c.a.Shutdown)
+		for _, r := range responses[2:5] {
+			assert.Contains(t, r.Reply().Error.Message, "shut down")
+		}
+		assert.ErrorIs(t, receive(t, done), context.DeadlineExceeded)
+	})
+}
+
 func TestDrainEndsListeningStreamsAndStillServesCalls(t *testing.T) {
 	t.Parallel()
 	simulate(t, setup{}, func(t *testing.T, c *cluster) {

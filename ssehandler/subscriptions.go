@@ -84,7 +84,7 @@ func (s *subscriptions) deliver(n *notification) {
 		params := jsonrpc.WithMember(n.params, "_meta", jsonrpc.WithMember(meta, protocol.MetaSubscription, c.ID))
 		if message, err := jsonrpc.Request(nil, n.method, params); err == nil && !c.exchange.out.offer(message) {
 			c.abort(errTooSlow)
-			go c.exchange.h.eventsLost(c.ctx, c.exchange.streamInfo(), 1)
+			go c.exchange.h.eventsLost(&c.ctx, c.exchange.streamInfo(), 1)
 		}
 	}
 }
@@ -99,5 +99,5 @@ func (x *exchange) endSubscription() {
 	result, _ := jsonrpc.OneLine(jsonrpc.WithMember([]byte(`{"resultType":"complete"}`), "_meta", meta))
 	x.out.offer(cancelled)
 	c.settle(outcome{result: result})
-	c.cancel(nil)
+	c.ctx.cancel(nil)
 }
