@@ -17,7 +17,7 @@ type policy struct {
 	origins, hosts     patterns
 	anyOrigin, anyHost bool
 	allowOrigin        func(r *http.Request, origin string) bool
-	// firstHost is the first Host that passed. Most servers never see another, and need not parse it again.
+	// firstHost is the first Host that passed the check. Most servers never see another, and need not parse it again.
 	firstHost atomic.Pointer[string]
 }
 
@@ -60,10 +60,10 @@ func forbid(format string, args ...any) *jsonrpc.Refusal {
 }
 
 func (p *policy) admitsHost(r *http.Request) bool {
-	if p.anyHost || len(p.hosts) == 0 && !arrivedOnLoopback(r) {
+	if first := p.firstHost.Load(); first != nil && *first == r.Host {
 		return true
 	}
-	if first := p.firstHost.Load(); first != nil && *first == r.Host {
+	if p.anyHost || len(p.hosts) == 0 && !arrivedOnLoopback(r) {
 		return true
 	}
 	host, ok := parseHost(r.Host)
