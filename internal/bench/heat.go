@@ -20,8 +20,11 @@ type heat []trial
 
 const (
 	turns = 10
+	// runsTogether is how many runs of a trial share a heat, where its servers are small
+	// enough. Their median is then of equals, and not that of the middling moment alone.
+	runsTogether = 5
 	// heatLimit ends a heat that hangs, by ending its servers.
-	heatLimit = 2 * time.Minute
+	heatLimit = 3 * time.Minute
 )
 
 // heatsOf puts trials of one kind together, and the crowded ones by their server.

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/mcpsse/mcpsse/internal/redistest"
@@ -98,9 +99,13 @@ func compare(s settings) error {
 		if trials[kind] == nil {
 			continue
 		}
-		for range s.runs {
+		together := 1
+		if (kind == kindSession || kind == kindStateless) && s.profile == "" {
+			together = runsTogether
+		}
+		for left := s.runs; left > 0; left -= together {
 			for _, h := range heatsOf(trials[kind]) {
-				results, err := h.measure(s.profile)
+				results, err := slices.Repeat(h, min(left, together)).measure(s.profile)
 				if err != nil {
 					return err
 				}
