@@ -102,14 +102,27 @@ func (q *queue) evict(n int) {
 	for q.dead += n; q.dead >= blockEvents && len(q.full) > 0; q.dead -= blockEvents {
 		q.full[0], q.full = block{}, q.full[1:]
 	}
-	// The dead keep their data alive until their block is replaced, which is due when that is a thirty-second more.
-	if q.evicted-q.freed <= q.bytes()/32 {
-		return
+	if q.evicted-q.freed > q.slack() {
+		q.free()
 	}
-	if q.freed = q.evicted; len(q.full) > 0 {
+}
+
+// slack is how many evicted bytes may stay alive in the first block: a small
+// share, or enough to be worth the copy that frees them.
+func (q *queue) slack() int { return max(q.bytes()/32, min(q.len(), blockEvents)*eventOverhead) }
+
+// free replaces the first block by one without its dead events.
+func (q *queue) free() {
+	n := q.len()
+	if q.freed = q.evicted; n > blockEvents {
 		q.full[0].events = append(make([]Event, q.dead, blockEvents), q.full[0].events[q.dead:]...)
 		return
 	}
-	q.open = block{append([]Event(nil), q.open.events[q.dead:]...), append([]int(nil), q.open.offsets[q.dead:]...)}
-	q.dead, q.full = 0, nil
+	room := n + min(n, q.dead) // for as many as will come before the next copy
+	open := block{make([]Event, n, room), make([]int, n, room)}
+	for i := range n {
+		b, place := q.locate(i)
+		open.events[i], open.offsets[i] = b.events[place], b.offsets[place]
+	}
+	q.open, q.full, q.dead = open, nil, 0
 }

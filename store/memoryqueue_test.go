@@ -2,9 +2,11 @@ package store
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -53,7 +55,7 @@ func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
 			}
 			require.Equal(t, len(want), q.len(), "seed %d, step %d", seed, step)
 			require.Equal(t, sizeOf(want), q.bytes(), "seed %d, step %d", seed, step)
-			require.LessOrEqual(t, q.retained(), q.bytes()+q.bytes()/32, "seed %d, step %d", seed, step)
+			require.LessOrEqual(t, q.retained(), q.bytes()+min(q.bytes(), max(q.bytes()/32, 48<<10)), "seed %d, step %d", seed, step)
 			require.True(t, sameEvents(lentThen, lent), "seed %d, step %d: a page has changed", seed, step)
 
 			after := random.Uint64N(last + 1)
@@ -65,5 +67,22 @@ func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
 			require.True(t, next == end || next < end && sizeOf(lent) >= pageBytes, "seed %d, step %d: a short page", seed, step)
 			require.Less(t, sizeOf(lent[:max(len(lent)-1, 0)]), pageBytes, "seed %d, step %d: a long page", seed, step)
 		}
+	}
+}
+
+func TestAStreamAtItsBoundAllocatesInProportionToItsEvents(t *testing.T) {
+	const events = 20_000
+	for _, c := range []struct{ limit, size int }{{4 << 10, 100}, {64 << 10, 100}, {1 << 20, 1000}, {1 << 20, 2000}, {4 << 20, 100}} {
+		var stream memoryStream
+		batch := [][]byte{make([]byte, c.size)}
+		var before, after runtime.MemStats
+		for i := -c.limit / c.size; i < events; i++ {
+			if i == 0 {
+				runtime.ReadMemStats(&before)
+			}
+			stream.add(batch, false, c.limit, false)
+		}
+		runtime.ReadMemStats(&after)
+		assert.Less(t, int(after.TotalAlloc-before.TotalAlloc)/events, 2*(c.size+eventOverhead), c)
 	}
 }
