@@ -14,7 +14,7 @@ import (
 //
 // The means is to yield the processor between the steps. No call waits for
 // another to arrive, but a yield does wait for whatever else is ready to run. So
-// it is left out where calls are few, and for a while after it has been slow.
+// it is left out where calls come far apart, and for a while after it has been slow.
 type cohort struct {
 	calls   atomic.Int64 // that have yielded
 	epoch   time.Time    // the rest are durations since then
@@ -33,7 +33,7 @@ const (
 	// pauseFactor is the pause that a slow wait earns, in its own lengths. Beside
 	// tools that keep every core busy, calls thus yield for a fiftieth of the time.
 	pauseFactor = 50
-	// pauseGrace is how much pause is waived, so that a lone stall earns none.
+	// pauseGrace is how much pause is waived, so that a lone stall of up to 20 ms earns none.
 	pauseGrace = time.Second
 	// maxPause keeps a process that was suspended from paying for that.
 	maxPause = 5 * time.Second

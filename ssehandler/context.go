@@ -2,6 +2,7 @@ package ssehandler
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,6 +48,9 @@ func (c *callContext) materialize() context.Context {
 	}
 	return c.full
 }
+
+// String keeps package fmt from reading the fields, which change.
+func (c *callContext) String() string { return fmt.Sprint(c.materialize()) }
 
 func (*callContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 

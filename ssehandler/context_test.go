@@ -3,6 +3,7 @@ package ssehandler
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"testing"
@@ -79,6 +80,7 @@ func TestAWaitThatBeginsAsTheCallEndsSeesIt(t *testing.T) {
 				assert.Equal(t, cause, context.Cause(ctx))
 			})
 		}
+		wg.Go(func() { assert.Contains(t, fmt.Sprint(ctx), "WithCancel") })
 		wg.Go(func() { ctx.cancel(cause) })
 		wg.Wait()
 	}
