@@ -4,11 +4,12 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
+
+	"github.com/segmentio/encoding/json"
 )
 
 // bare is the limit: it reads the body and writes fixed bytes. Only progress

@@ -50,7 +50,7 @@ func (e echo) load(r *run) (func(time.Duration) error, error) {
 	callAll := func(d time.Duration) error {
 		return r.parallel(len(callers), func(i int) ([]time.Duration, error) { return callers[i].callFor(d) })
 	}
-	return callAll, callAll(window / 4)
+	return callAll, callAll(window / 8)
 }
 
 type caller struct {

@@ -14,6 +14,14 @@ type trial struct {
 	server string
 }
 
+// newTrial gives half the time to a server whose figure is only reported, and held to no ratio.
+func newTrial(sc scenario, server string) trial {
+	if server != serverBare && server != serverMCPSSE && server != serverAdapter && server != serverGoSDK {
+		sc.window /= 2
+	}
+	return trial{sc, server}
+}
+
 // heat is trials whose servers are up at the same time and take short turns. The
 // speed of a shared machine drifts within seconds, and so drifts alike for all of them.
 type heat []trial

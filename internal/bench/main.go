@@ -75,7 +75,7 @@ func (s settings) trials() (byKind map[string][]trial, count int) {
 		}
 		for _, name := range sc.servers() {
 			if selects(s.servers, name) && (name != serverRedis || noRedis == nil) {
-				byKind[sc.kind] = append(byKind[sc.kind], trial{sc, name})
+				byKind[sc.kind] = append(byKind[sc.kind], newTrial(sc, name))
 				count++
 			}
 		}

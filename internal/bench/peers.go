@@ -12,6 +12,7 @@ import (
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 	mcpgoserver "github.com/mark3labs/mcp-go/server"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	segment "github.com/segmentio/encoding/json"
 )
 
 // The SDKs run in their fastest setting for each scenario: plain JSON responses
@@ -30,7 +31,7 @@ func newSDKServer() *mcp.Server {
 
 func sdkTool(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	var arguments toolArguments
-	if err := json.Unmarshal(req.Params.Arguments, &arguments); err != nil {
+	if err := segment.Unmarshal(req.Params.Arguments, &arguments); err != nil {
 		return nil, err
 	}
 	if req.Params.Name == "count" {

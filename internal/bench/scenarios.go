@@ -62,8 +62,8 @@ var scenarios = []scenario{
 	{name: "echo-stateless/5000", kind: kindStateless, load: calls(5000, true).load, window: window / 2, growth: true, tenth: "echo-stateless/500"},
 	{name: "progress/500000", kind: kindProgress, load: progress(500_000), window: window / 2, growth: true, tenth: kindProgress},
 	{name: "idle/500", kind: kindIdle, load: idle(500), crowded: true, growth: true},
-	{name: "broadcast/1000", kind: kindBroadcast, load: broadcast(1000), window: window, crowded: true, growth: true},
-	{name: "broadcast/10000", kind: kindBroadcast, load: broadcast(10_000), window: window, crowded: true, growth: true, tenth: "broadcast/1000"},
+	{name: "broadcast/1000", kind: kindBroadcast, load: broadcast(1000), window: window / 2, crowded: true, growth: true},
+	{name: "broadcast/10000", kind: kindBroadcast, load: broadcast(10_000), window: window / 2, crowded: true, growth: true, tenth: "broadcast/1000"},
 	{name: "large/10MiB", kind: kindLarge, load: largeCalls(10 * mebibyte).load, window: window, growth: true, tenth: kindLarge, scale: 10},
 }
 

@@ -53,7 +53,7 @@ type tools struct {
 type encoder interface{ Encode(any) error }
 
 var (
-	// quickJSON has the library that go-sdk decodes with, so that its rows show mostly the transport.
+	// quickJSON has a fast library, so that its rows show mostly the transport. bare and go-sdk's tool use it too.
 	quickJSON = &tools{segment.Unmarshal, segment.Marshal, func(w io.Writer) encoder { return segment.NewEncoder(w) }}
 	// standardJSON shows what the same backend costs as most would write it.
 	standardJSON = &tools{json.Unmarshal, json.Marshal, func(w io.Writer) encoder { return json.NewEncoder(w) }}
