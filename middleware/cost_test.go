@@ -154,7 +154,7 @@ var hotPaths = []struct {
 	{"call with 5000 events", 173, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
 	{"broadcast to one stream", 7, false, (*costRig).delivery},
 	{"go-sdk session call", 42, true, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
-	{"go-sdk stateless call", 104, true, (*costRig).statelessCall},
+	{"go-sdk stateless call", 101, true, (*costRig).statelessCall},
 }
 
 func costRigFor(t testing.TB, sdk bool) *costRig {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -33,7 +34,7 @@ type link struct {
 	notifications notifications
 
 	mu      sync.Mutex
-	calls   map[sdkrpc.ID]*call
+	calls   []*call // few: the transport bounds a session's
 	renamed int
 }
 
@@ -51,7 +52,7 @@ type call struct {
 }
 
 func newLink(session backend.Session) *link {
-	return &link{session: session, incoming: make(chan sdkrpc.Message, 1), closed: make(chan struct{}), calls: map[sdkrpc.ID]*call{}}
+	return &link{session: session, incoming: make(chan sdkrpc.Message, 1), closed: make(chan struct{})}
 }
 
 func (l *link) Connect(context.Context) (mcp.Connection, error) { return l, nil }
@@ -147,7 +148,8 @@ func (l *link) call(ctx context.Context, req *backend.Request) (json.RawMessage,
 
 func (l *link) run(c *call) (json.RawMessage, error) {
 	c.link, c.response = l, make(chan *sdkrpc.Response, 1)
-	c.message = sdkrpc.Request{ID: l.register(c), Method: c.request.Method, Params: c.request.Params, Extra: &c.extra}
+	c.message = sdkrpc.Request{Method: c.request.Method, Params: c.request.Params, Extra: &c.extra}
+	l.register(c)
 	if err := l.deliver(c.ctx, &c.message); err != nil {
 		l.unregister(c.message.ID)
 		return nil, err
@@ -183,10 +185,10 @@ func (c *call) outcome(response *sdkrpc.Response) (json.RawMessage, error) {
 	return nil, failure
 }
 
-// register returns the id under which the SDK is to know c. That is the client's
+// register gives c the id under which the SDK is to know it. That is the client's
 // own, unless it is in flight, which the SDK refuses and real clients do, or is
 // an integer that the SDK cannot hold.
-func (l *link) register(c *call) sdkrpc.ID {
+func (l *link) register(c *call) {
 	var id sdkrpc.ID
 	if text, ok := jsonrpc.String(c.request.ID); ok {
 		id, _ = sdkrpc.MakeID(text)
@@ -195,12 +197,15 @@ func (l *link) register(c *call) sdkrpc.ID {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for !id.IsValid() || l.calls[id] != nil {
+	for !id.IsValid() || l.index(id) >= 0 {
 		l.renamed++
 		id, _ = sdkrpc.MakeID("mcpsse-" + strconv.Itoa(l.renamed))
 	}
-	l.calls[id] = c
-	return id
+	c.message.ID, l.calls = id, append(l.calls, c)
+}
+
+func (l *link) index(id sdkrpc.ID) int {
+	return slices.IndexFunc(l.calls, func(c *call) bool { return c.message.ID == id })
 }
 
 func fitsInt64(digits string) bool {
@@ -211,8 +216,12 @@ func fitsInt64(digits string) bool {
 func (l *link) unregister(id sdkrpc.ID) *call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c := l.calls[id]
-	delete(l.calls, id)
+	i := l.index(id)
+	if i < 0 {
+		return nil
+	}
+	c := l.calls[i]
+	l.calls = slices.Delete(l.calls, i, i+1)
 	return c
 }
 
@@ -220,8 +229,8 @@ func (l *link) unregister(id sdkrpc.ID) *call {
 func (l *link) find(req mcp.Request) *call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if c := l.calls[req.GetID()]; c != nil && req.GetExtra() == &c.extra {
-		return c
+	if i := l.index(req.GetID()); i >= 0 && req.GetExtra() == &l.calls[i].extra {
+		return l.calls[i]
 	}
 	return nil
 }

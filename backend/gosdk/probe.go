@@ -66,8 +66,13 @@ func (h *host) paramHeaders(r *http.Request, name string) map[string][]string {
 
 func (h *host) findTool(r *http.Request, name string) *mcp.Tool {
 	ctx := r.Context()
-	extra := &mcp.RequestExtra{TokenInfo: auth.TokenInfoFromContext(ctx), Header: r.Header}
-	req := &mcp.ListToolsRequest{Session: h.probe().sdk, Params: &mcp.ListToolsParams{}, Extra: extra}
+	parts := &struct { // in one allocation
+		req    mcp.ListToolsRequest
+		params mcp.ListToolsParams
+		extra  mcp.RequestExtra
+	}{extra: mcp.RequestExtra{TokenInfo: auth.TokenInfoFromContext(ctx), Header: r.Header}}
+	req := &parts.req
+	req.Session, req.Params, req.Extra = h.probe().sdk, &parts.params, &parts.extra
 	for {
 		result, _ := dispatch()(ctx, "tools/list", req)
 		page, ok := result.(*mcp.ListToolsResult)

@@ -107,10 +107,10 @@ func (l *link) callOf(ctx context.Context) *call {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, only := range l.calls {
-		return only
+	if len(l.calls) == 0 {
+		return nil
 	}
-	return nil
+	return l.calls[0]
 }
 
 // isChange reports whether the SDK sends that notification to all its sessions,

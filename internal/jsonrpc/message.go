@@ -48,6 +48,9 @@ const maxExponent = 64
 // Integer returns the plain decimal digits of a JSON number that has no
 // fraction, so 42, 42.0 and 4.2e1 all give "42". It never rounds.
 func Integer(raw []byte) (string, bool) {
+	if isDigits(raw) && raw[0] != '0' {
+		return string(raw), true
+	}
 	number, negative := bytes.CutPrefix(raw, []byte("-"))
 	exponent := 0
 	if i := bytes.IndexAny(number, "eE"); i >= 0 {
