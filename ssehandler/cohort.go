@@ -10,7 +10,7 @@ import (
 // then all run, then all are answered. Left alone, the scheduler takes one call
 // through all three, whose code is more than a processor's caches hold. A step
 // that is taken for many finds its code warm, and a quick call has ended before
-// anyone sets a timer for it. That saves a fifth of what a small call costs.
+// anyone sets a timer for it. That saves a sixth of what a small call costs.
 //
 // The means is to yield the processor between the steps. No call waits for
 // another to arrive, but a yield does wait for whatever else is ready to run. So
