@@ -60,17 +60,19 @@ func forbid(format string, args ...any) *jsonrpc.Refusal {
 }
 
 func (p *policy) admitsHost(r *http.Request) bool {
-	if first := p.firstHost.Load(); first != nil && *first == r.Host {
+	first := p.firstHost.Load()
+	if first != nil && *first == r.Host {
 		return true
 	}
 	if p.anyHost || len(p.hosts) == 0 && !arrivedOnLoopback(r) {
 		return true
 	}
 	host, ok := parseHost(r.Host)
-	if ok = ok && (len(p.hosts) == 0 && host.isLoopback() || p.hosts.coverHost(host)); ok && p.firstHost.Load() == nil {
+	admitted := ok && (len(p.hosts) == 0 && host.isLoopback() || p.hosts.coverHost(host))
+	if admitted && first == nil {
 		p.firstHost.Store(new(strings.Clone(r.Host)))
 	}
-	return ok
+	return admitted
 }
 
 func arrivedOnLoopback(r *http.Request) bool {

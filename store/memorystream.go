@@ -75,8 +75,11 @@ func (s *memoryStream) add(events [][]byte, final bool, limit int, spareUnread b
 		s.last++
 		q.push(Event{Seq: s.last, Data: data})
 	}
+	if q.bytes() <= limit {
+		return
+	}
 	evict := 0
-	for q.bytes() > limit && evict < q.len()-1 && q.bytesFrom(evict) > limit && (!spareUnread || q.at(evict).Seq <= s.delivered) {
+	for evict < q.len()-1 && q.bytesFrom(evict) > limit && (!spareUnread || q.at(evict).Seq <= s.delivered) {
 		evict++
 	}
 	q.evict(evict)
