@@ -42,11 +42,17 @@ func newWebsite(t *testing.T) website {
 }
 
 // inBrowser runs a scenario of browser.mjs in the site's page, and returns what it saw.
-func inBrowser[Seen any](t *testing.T, site website, scenario string, args ...string) (seen Seen) {
+func inBrowser[Seen any](t *testing.T, site website, scenario string, args ...string) Seen {
+	t.Helper()
+	return playwright[Seen](t, append([]string{"browser.mjs", site.origin, scenario}, args...))
+}
+
+// playwright runs a script that drives a browser, and decodes what it prints.
+func playwright[Seen any](t *testing.T, scriptAndArgs []string) (seen Seen) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 4*mcptest.Patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "node", append([]string{"browser.mjs", site.origin, scenario}, args...)...)
+	cmd := exec.CommandContext(ctx, "node", scriptAndArgs...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that Playwright closes the browser
 	var stderr bytes.Buffer
 	cmd.Stderr, cmd.WaitDelay = &stderr, 10*time.Second

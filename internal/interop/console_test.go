@@ -3,18 +3,11 @@
 package interop
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/internal/mcptest"
 )
@@ -33,18 +26,10 @@ type consoleView struct {
 }
 
 // inConsole runs a scenario of console.mjs, in which the page must keep to its origin and its policy.
-func inConsole(t *testing.T, server *mcptest.Process, args ...string) (seen consoleView) {
+func inConsole(t *testing.T, server *mcptest.Process, args ...string) consoleView {
 	t.Helper()
 	root := strings.TrimSuffix(server.URL, "mcp")
-	ctx, cancel := context.WithTimeout(t.Context(), 4*mcptest.Patience)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "node", append([]string{"console.mjs", root}, args...)...)
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that Playwright closes the browser
-	var stderr bytes.Buffer
-	cmd.Stderr, cmd.WaitDelay = &stderr, 10*time.Second
-	out, err := cmd.Output()
-	require.NoError(t, err, "%s", &stderr)
-	require.NoError(t, json.Unmarshal(out, &seen), "%s", out)
+	seen := playwright[consoleView](t, append([]string{"console.mjs", root}, args...))
 
 	assert.Empty(t, seen.Faults)
 	assert.Contains(t, seen.Requests, server.URL)
