@@ -8,6 +8,8 @@
 //
 //   - A handler's context has the values of the POST that carried its message, and
 //     not those of the request that opened the session.
+//   - The context of a notification's handler ends with the session, and the
+//     notifications that wait behind it are dropped then.
 //   - A panic in a handler or a middleware fails one call. One that no client is
 //     waiting for is logged to [log/slog.Default].
 //   - The transport makes the session ids, so GetSessionID is not called.
@@ -21,7 +23,6 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
 	"sync"
@@ -95,7 +96,8 @@ func (a *adapter) Handle(ctx context.Context, req *backend.Request) (json.RawMes
 	}
 	defer l.sdk.Close() //nolint:errcheck // it reports only our own Close, which cannot fail
 	if req.ID == nil {
-		return nil, errors.Join(l.notify(ctx, req), l.flush(ctx))
+		l.notifyAndWait(ctx, req)
+		return nil, nil
 	}
 	return l.call(ctx, req)
 }

@@ -30,8 +30,8 @@ type link struct {
 	// initialized says that initialize went through this link, or that it was restored with its params.
 	initialized atomic.Bool
 	// dismissed says that the application has closed the ServerSession.
-	dismissed     atomic.Bool
-	notifications notifications
+	dismissed atomic.Bool
+	queue     queue
 
 	mu      sync.Mutex
 	calls   []*call // few: the transport bounds a session's
@@ -52,7 +52,10 @@ type call struct {
 }
 
 func newLink(session backend.Session) *link {
-	return &link{session: session, incoming: make(chan sdkrpc.Message, 1), closed: make(chan struct{})}
+	return &link{
+		session: session, incoming: make(chan sdkrpc.Message, 1), closed: make(chan struct{}),
+		queue: queue{handled: make(chan struct{}, 1)},
+	}
 }
 
 func (l *link) Connect(context.Context) (mcp.Connection, error) { return l, nil }
@@ -122,22 +125,6 @@ func extraOf(ctx context.Context, req *backend.Request) mcp.RequestExtra {
 	return mcp.RequestExtra{TokenInfo: auth.TokenInfoFromContext(ctx), Header: req.HTTP.Header}
 }
 
-// notify does not wait for the handler, which may itself be waiting for the
-// client. The SDK handles a notification before any message that follows it.
-func (l *link) notify(ctx context.Context, req *backend.Request) error {
-	extra := extraOf(ctx, req)
-	l.notifications.add(ctx, &extra)
-	return l.deliver(ctx, &sdkrpc.Request{Method: req.Method, Params: req.Params, Extra: &extra})
-}
-
-// flush returns once the SDK has queued all that was delivered, after which
-// closing the session waits for the handlers and drops nothing. The SDK ignores
-// a response that it did not ask for, and the second fits only after it has
-// come back for the first.
-func (l *link) flush(ctx context.Context) error {
-	return errors.Join(l.deliver(ctx, &sdkrpc.Response{}), l.deliver(ctx, &sdkrpc.Response{}))
-}
-
 // call hands the SDK a request and waits for its handler to return. The handler
 // sees ctx, so that needs no cancellation of its own.
 func (l *link) call(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
@@ -150,9 +137,11 @@ func (l *link) run(c *call) (json.RawMessage, error) {
 	c.link, c.response = l, make(chan *sdkrpc.Response, 1)
 	c.message = sdkrpc.Request{Method: c.request.Method, Params: c.request.Params, Extra: &c.extra}
 	l.register(c)
-	if err := l.deliver(c.ctx, &c.message); err != nil {
-		l.unregister(c.message.ID)
-		return nil, err
+	if !l.queue.holdBack(&c.message) {
+		if err := l.deliver(c.ctx, &c.message); err != nil {
+			l.unregister(c.message.ID)
+			return nil, err
+		}
 	}
 	select {
 	case response := <-c.response:
@@ -197,7 +186,7 @@ func (l *link) register(c *call) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for !id.IsValid() || l.index(id) >= 0 {
+	for !id.IsValid() || id == barrierID || l.index(id) >= 0 {
 		l.renamed++
 		id, _ = sdkrpc.MakeID("mcpsse-" + strconv.Itoa(l.renamed))
 	}

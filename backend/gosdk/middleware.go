@@ -34,7 +34,7 @@ func (h *host) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		}()
 		switch {
 		case c == nil:
-			return next(l.notifications.join(ctx, req.GetExtra()), method, req)
+			return l.serveNotification(ctx, method, req, next)
 		case c.replay:
 			return dispatch()(ctx, method, req) // the user's middlewares have passed it once already
 		}

@@ -46,6 +46,9 @@ func (t *tenant) handle(ctx context.Context, req *backend.Request) (json.RawMess
 	if token := auth.TokenInfoFromContext(ctx); token != nil {
 		t.token.Store(token)
 	}
+	if isSessionless(t.session) {
+		return t.handleSessionless(ctx, req)
+	}
 	l, err := t.sync(true)
 	if err != nil {
 		return nil, err
@@ -57,7 +60,8 @@ func (t *tenant) handle(ctx context.Context, req *backend.Request) (json.RawMess
 		if req.Method == protocol.MethodInitialized && t.session.State().Initialized {
 			return nil, nil // the SDK cannot know of a first one that went to another replica
 		}
-		return nil, l.notify(ctx, req)
+		l.notify(ctx, req)
+		return nil, nil
 	}
 	switch req.Method {
 	case protocol.MethodInitialize:
@@ -129,7 +133,7 @@ func (t *tenant) sync(needLink bool) (*link, error) {
 	switch {
 	case t.left.Load():
 		return nil, backend.ErrClosed
-	case l != nil && state.Version == t.synced, l == nil && !restorable && !needLink:
+	case isSessionless(t.session), l != nil && state.Version == t.synced, l == nil && !restorable && !needLink:
 		return l, nil
 	case l == nil, restorable && !l.initialized.Load():
 		var err error

@@ -30,7 +30,9 @@ type sender interface {
 func (l *link) Write(ctx context.Context, message sdkrpc.Message) error {
 	switch message := message.(type) {
 	case *sdkrpc.Response:
-		if c := l.unregister(message.ID); c != nil {
+		if message.ID == barrierID {
+			l.queue.handled <- struct{}{}
+		} else if c := l.unregister(message.ID); c != nil {
 			c.answered.Store(true)
 			c.response <- message
 		}
@@ -50,6 +52,9 @@ func (l *link) send(ctx context.Context, message *sdkrpc.Request) error {
 	if l.session == nil {
 		return sendWithoutSession(ctx, c, message)
 	}
+	if message.IsCall() && isSessionless(l.session) {
+		return refuseRequest(ctx)
+	}
 	var to sender = l.session
 	switch {
 	case c == nil && isChange(message.Method):
@@ -66,16 +71,22 @@ func (l *link) send(ctx context.Context, message *sdkrpc.Request) error {
 
 func sendWithoutSession(ctx context.Context, c *call, message *sdkrpc.Request) error {
 	switch {
-	case message.IsCall() && ctx.Value(callKey{}) == nil:
-		return errNoRequests
-	case message.IsCall(): // a tool that passes the error on must not seem to be missing
-		return errors.New(errNoRequests.Message)
+	case message.IsCall():
+		return refuseRequest(ctx)
 	case isChange(message.Method) && jsonrpc.Member(jsonrpc.Member(message.Params, "_meta"), protocol.MetaSubscription) == nil:
 		return nil // the SDK takes a connection that has yet to say its revision for an older client's
 	case c == nil:
 		return backend.ErrClosed
 	}
 	return c.request.Notify(ctx, message.Method, c.nameSubscription(message.Params))
+}
+
+// refuseRequest returns the error for a request to a client that has no session to answer in.
+func refuseRequest(ctx context.Context) error {
+	if ctx.Value(callKey{}) == nil {
+		return errNoRequests
+	}
+	return errors.New(errNoRequests.Message) // a tool that passes the error on must not seem to be missing
 }
 
 // nameSubscription puts the id that the client sent in the params or the result
