@@ -21,6 +21,11 @@ type Options struct {
 	// "2025-11-25". Empty means all that this package knows.
 	Revisions []string
 
+	// Sessionless is for a next handler that keeps no sessions. A session id is
+	// then ignored, however it is written, and GET and DELETE get 405. They also
+	// get 405 if none of Revisions has sessions.
+	Sessionless bool
+
 	// ParamHeaders maps each x-mcp-header name of a tool, without the Mcp-Param-
 	// prefix, to the path of its property in the arguments. It is called for each
 	// tools/call under 2026-07-28, and its map is only read. Headers that it does
@@ -74,7 +79,10 @@ func newRules(options Options) (*rules, error) {
 	if err != nil {
 		return nil, fmt.Errorf("option Revisions: %w", err)
 	}
+	_, hasSessions := revisions.Negotiate("")
 	c := &rules{
+		sessionless:    options.Sessionless,
+		postOnly:       options.Sessionless || !hasSessions,
 		revisions:      revisions,
 		paramHeaders:   options.ParamHeaders,
 		maxHeaderBytes: options.MaxHeaderBytes,

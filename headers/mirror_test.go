@@ -32,7 +32,7 @@ func TestNotificationMayOmitItsHeadersButNotLie(t *testing.T) {
 	assertPass(t, server, r, r.with("Mcp-Method", "notifications/initialized"))
 	refusal{400, -32020, "", "Mcp-Method"}.assert(t, server, r.with("Mcp-Method", "ping"))
 	r.body = `{"jsonrpc":"2.0","method":"tools/call","params":{"name":"sql"}}`
-	refusal{400, -32020, "", "Mcp-Name"}.assert(t, server, r)
+	refusal{400, -32600, "", `no "id"`}.assert(t, server, r)
 }
 
 func TestNameHeaderMustMatchTheBody(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 // rules decide which requests pass.
 type rules struct {
 	revisions      protocol.Revisions
+	sessionless    bool
+	postOnly       bool
 	paramHeaders   func(r *http.Request, tool string) map[string][]string
 	maxHeaderBytes int
 	limits         jsonrpc.Limits
@@ -23,6 +25,10 @@ func (c *rules) check(w http.ResponseWriter, r *http.Request) *jsonrpc.Refusal {
 	case headerBytes(r) > c.maxHeaderBytes:
 		return jsonrpc.Refuse(http.StatusRequestHeaderFieldsTooLarge, jsonrpc.CodeInvalidRequest,
 			"the URL and headers are larger than %d bytes (MaxHeaderBytes)", c.maxHeaderBytes)
+	case r.Method != http.MethodPost && c.postOnly:
+		w.Header().Set("Allow", http.MethodPost)
+		return jsonrpc.Refuse(http.StatusMethodNotAllowed, jsonrpc.CodeInvalidRequest,
+			"method not allowed: this server keeps no sessions, so use POST")
 	case r.Method != http.MethodPost:
 		return c.checkBodiless(r)
 	}
@@ -65,18 +71,24 @@ func (c *rules) checkBodiless(r *http.Request) *jsonrpc.Refusal {
 }
 
 func (c *rules) checkPost(r *http.Request, body *jsonrpc.Body) *jsonrpc.Refusal {
-	stateless, refusal := c.revisions.Classify(r, body)
+	classify := protocol.Revisions.Classify
+	if c.sessionless {
+		classify = protocol.Revisions.ClassifySessionless
+	}
+	stateless, refusal := classify(c.revisions, r, body)
 	if refusal != nil {
 		return refusal
 	}
 	if stateless {
 		return c.checkStateless(r, &body.Messages[0])
 	}
-	if refusal = checkSessionID(r); refusal != nil {
-		return refusal
+	if !c.sessionless {
+		if refusal = checkSessionID(r); refusal != nil {
+			return refusal
+		}
 	}
 	// A POST to the URL of an endpoint event is answered on the stream, as 202.
-	if endpoint, _ := protocol.EndpointSessionID(r); endpoint != "" || !body.HasRequest() {
+	if endpoint, _ := protocol.EndpointSessionID(r); endpoint != "" && !c.sessionless || !body.HasRequest() {
 		return nil
 	}
 	return protocol.ParseAccept(r.Header["Accept"]).Check(false)

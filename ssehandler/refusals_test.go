@@ -45,7 +45,7 @@ func TestBadHeadersAreRefusedWithTheRequestsID(t *testing.T) {
 	bubble(t, setup{}, func(t *testing.T, c *cluster) {
 		in, ping := c.a.client.Session(revPriming), rpc("ping", "")
 		refusedWith(t, c.a.client.Post(ping), 400, -32600, "1", "Mcp-Session-Id")
-		refusedWith(t, c.a.client.Post(mcptest.Notification("initialize", "{}")), 400, -32600, "", "Mcp-Session-Id")
+		refusedWith(t, c.a.client.Post(mcptest.Notification("initialize", "{}")), 400, -32600, "", `no "id"`)
 		refusedWith(t, in.At(c.a.url+"?sessionId=other").Post(ping), 400, -32600, "1", "two sessions")
 		refusedWith(t, in.With("Mcp-Protocol-Version", "1999-01-01").Post(ping), 400, -32022, "1", "1999-01-01")
 		refusedWith(t, in.With("Mcp-Protocol-Version", revPlain+","+revPriming).Post(ping), 400, -32600, "1", "two different")

@@ -2,39 +2,31 @@ package protocol
 
 import (
 	"net/http"
-	"strings"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 )
 
-// RevisionHeader returns the revision that the headers name, or "". A value
-// that a client or proxy has repeated counts once; two different ones are refused.
-func RevisionHeader(header http.Header) (string, *jsonrpc.Refusal) {
-	lines := header[HeaderRevision]
-	if len(lines) == 1 && !strings.Contains(lines[0], ",") {
-		return strings.TrimSpace(lines[0]), nil
-	}
-	var revision string
-	for _, line := range lines {
-		for value := range strings.SplitSeq(line, ",") {
-			var ok bool
-			if revision, ok = agreed(revision, []string{strings.TrimSpace(value)}); !ok {
-				return "", jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest,
-					"MCP-Protocol-Version has two different values: send one")
-			}
-		}
-	}
-	return revision, nil
+// Classify reports whether a POST stands alone, with no session. It refuses one
+// whose revision is missing, contradictory or not among rs, and a request without an id.
+func (rs Revisions) Classify(r *http.Request, body *jsonrpc.Body) (stateless bool, refusal *jsonrpc.Refusal) {
+	return rs.classify(r, body, isStateless)
 }
 
-// Classify reports whether a POST stands alone, with no session, and refuses one
-// whose revision is missing, contradictory or not among rs.
-func (rs Revisions) Classify(r *http.Request, body *jsonrpc.Body) (stateless bool, refusal *jsonrpc.Refusal) {
+// ClassifySessionless is [Revisions.Classify] for a server that keeps no
+// sessions: a session id, or the lack of one, changes nothing.
+func (rs Revisions) ClassifySessionless(r *http.Request, body *jsonrpc.Body) (stateless bool, refusal *jsonrpc.Refusal) {
+	return rs.classify(r, body, namesStatelessRevision)
+}
+
+func (rs Revisions) classify(r *http.Request, body *jsonrpc.Body, standsAlone func(*http.Request, string, *jsonrpc.Body) bool) (stateless bool, refusal *jsonrpc.Refusal) {
 	message := &body.Messages[0]
 	header, refusal := RevisionHeader(r.Header)
+	if refusal == nil {
+		refusal = checkRequestIDs(body)
+	}
 	switch {
 	case refusal != nil:
-	case isStateless(r, header, body):
+	case standsAlone(r, header, body):
 		stateless, refusal = true, rs.checkStateless(header, body)
 	case message.Method != MethodInitialize: // initialize is negotiated from its body
 		refusal = rs.CheckSessionHeader(header)
@@ -72,6 +64,16 @@ func isStateless(r *http.Request, header string, body *jsonrpc.Body) bool {
 		}
 	}
 	return false
+}
+
+func namesStatelessRevision(_ *http.Request, header string, body *jsonrpc.Body) bool {
+	for i := range body.Messages {
+		if revision, _ := Lookup(body.Messages[i].Revision); body.Messages[i].HasRevision && !revision.Sessions {
+			return true
+		}
+	}
+	revision, ok := Lookup(header)
+	return ok && !revision.Sessions
 }
 
 // checkStateless applies the rules of 2026-07-28 in the order that it gives them.

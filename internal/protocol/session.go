@@ -60,15 +60,34 @@ func Digest(id string) string {
 // SessionID returns the session that r names in its header or its URL, or "".
 // It refuses a request that names two.
 func SessionID(r *http.Request) (string, *jsonrpc.Refusal) {
-	id, ok := EndpointSessionID(r)
-	if ok {
-		id, ok = agreed(id, r.Header[HeaderSession])
-	}
-	if !ok {
+	inURL, urlOK := EndpointSessionID(r)
+	inHeader, headerOK := HeaderSessionID(r.Header)
+	id, ok := agreed(inURL, inHeader)
+	if !ok || !urlOK || !headerOK {
 		return "", jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest,
 			"the request names two sessions: send one Mcp-Session-Id")
 	}
 	return id, nil
+}
+
+// HeaderSessionID returns the session that the headers name, or "". A repeated
+// id counts once. It fails if they name two.
+func HeaderSessionID(header http.Header) (id string, ok bool) {
+	for _, line := range header[HeaderSession] {
+		for item := range strings.SplitSeq(line, ", ") { // no id holds a space
+			value, single := SingleValue([]string{item})
+			if !single { // another server's id may hold a comma, but none of ours does
+				if first, _, _ := strings.Cut(item, ","); IsSessionID(first) {
+					return "", false
+				}
+				value = TrimSpace(item)
+			}
+			if id, ok = agreed(id, value); !ok {
+				return "", false
+			}
+		}
+	}
+	return id, true
 }
 
 // EndpointSessionID returns the session that r's URL names, or "". It fails if
@@ -80,7 +99,7 @@ func EndpointSessionID(r *http.Request) (id string, ok bool) {
 	}
 	for pair := range strings.SplitSeq(r.URL.RawQuery, "&") {
 		if key, value, _ := strings.Cut(pair, "="); unescape(key) == QuerySession {
-			if id, ok = agreed(id, []string{unescape(value)}); !ok {
+			if id, ok = agreed(id, unescape(value)); !ok {
 				return "", false
 			}
 		}
@@ -93,18 +112,6 @@ func unescape(text string) string {
 		return plain
 	}
 	return text
-}
-
-// agreed returns the one value that value and others hold, empty ones aside.
-func agreed(value string, others []string) (string, bool) {
-	for _, other := range others {
-		if value == "" {
-			value = other
-		} else if other != "" && other != value {
-			return "", false
-		}
-	}
-	return value, true
 }
 
 // SessionMissing refuses a request that needs a session and names none.
