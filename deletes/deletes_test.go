@@ -165,3 +165,12 @@ func BenchmarkDeletes(b *testing.B) {
 		})
 	}
 }
+
+func TestRepeatedSessionIDCountsOnce(t *testing.T) {
+	for _, header := range []http.Header{session("a", "a"), session("a, a"), session("a,a")} {
+		var ended string
+		handler := wrap(t, func(_ *http.Request, id string) error { ended = id; return nil }, io.Discard)
+		assert.Equal(t, http.StatusNoContent, send(t, handler, http.MethodDelete, "", header).status)
+		assert.Equal(t, "a", ended)
+	}
+}

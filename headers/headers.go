@@ -28,14 +28,14 @@ type Options struct {
 
 	// ParamHeaders maps each x-mcp-header name of a tool, without the Mcp-Param-
 	// prefix, to the path of its property in the arguments. It is called for each
-	// tools/call under 2026-07-28, and its map is only read. Headers that it does
-	// not declare pass unchecked, as all do if it is nil.
+	// tools/call that is under 2026-07-28 or has such a header, and its map is only
+	// read. Headers that it does not declare pass unchecked, as all do if it is nil.
 	ParamHeaders func(r *http.Request, tool string) map[string][]string
 
 	// MaxHeaderBytes bounds the URL and the headers together. The default is 64 KiB.
 	MaxHeaderBytes int
 
-	// MaxBodyBytes bounds the body of a POST. The default is 16 MiB.
+	// MaxBodyBytes bounds the body of a POST, before and after it is decoded. The default is 16 MiB.
 	MaxBodyBytes int
 
 	// BodyTimeout bounds the time that the body takes to arrive. The default is 60 s.
@@ -55,7 +55,8 @@ const defaultMaxHeaderBytes = 64 << 10
 
 // New returns a middleware that refuses a faulty GET, POST or DELETE with a
 // JSON-RPC error, and lets other methods through. It reads the body of a POST,
-// so it belongs behind authentication; the next handler can still read all of it.
+// so it belongs behind authentication. The next handler can still read all of
+// it, inflated and in plain UTF-8.
 func New(options Options) (func(http.Handler) http.Handler, error) {
 	rules, err := newRules(options)
 	if err != nil {
@@ -64,11 +65,16 @@ func New(options Options) (func(http.Handler) http.Handler, error) {
 	logger := option.Logger(options.Logger)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodPost && r.Method != http.MethodGet && r.Method != http.MethodDelete {
+				next.ServeHTTP(w, r)
+				return
+			}
 			if refusal := rules.check(w, r); refusal != nil {
 				refusal.Log(r, logger, "headers")
 				refusal.Write(w)
 				return
 			}
+			collapseHeaders(r)
 			next.ServeHTTP(w, r)
 		})
 	}, nil

@@ -103,7 +103,7 @@ func TestSessionIDIsAnyVisibleASCII(t *testing.T) {
 }
 
 func TestNextHandlerReadsTheBodyAsItWasSent(t *testing.T) {
-	assertPass(t, serve(t, headers.Options{}), post("\ufeff"+ping), post("{\r\n\t\"jsonrpc\" : \"2.0\",\r\n\t\"method\" : \"a\\/b\"\r\n}\r\n"),
+	assertPass(t, serve(t, headers.Options{}), post("{\r\n\t\"jsonrpc\" : \"2.0\",\r\n\t\"method\" : \"a\\/b\"\r\n}\r\n"),
 		post(`{"jsonrpc":"2.0","method":"m","params":{"text":"`+strings.Repeat("x", 200<<10)+`"}}`))
 }
 
@@ -195,4 +195,37 @@ func TestRefusalsAreLoggedAtDebugWithoutSecrets(t *testing.T) {
 	server.Close()
 	assert.Equal(t, 3, strings.Count(log.String(), "level=DEBUG"))
 	assert.NotContains(t, log.String(), "secret")
+}
+
+func TestRequestWithoutAnIDIsRefused(t *testing.T) {
+	server := serve(t, headers.Options{})
+	for _, method := range []string{"tools/call", "ping", "initialize", "resources/subscribe", "subscriptions/listen", "tasks/update"} {
+		message := `{"jsonrpc":"2.0","method":"` + method + `"}`
+		refusal{400, -32600, "", method + ` is a request, but the message has no "id"`}.assert(t, server,
+			post(message), post(message).with("Mcp-Protocol-Version", "2026-07-28"), post("["+ping+","+message+"]"))
+	}
+	assertPass(t, server, post(`{"jsonrpc":"2.0","method":"acme/event"}`))
+}
+
+func TestSessionlessIgnoresAnySessionID(t *testing.T) {
+	const name = "Mcp-Session-Id"
+	server := serve(t, headers.Options{Sessionless: true})
+	withRevision := post(strings.Replace(stateless("ping", "").body, "2026-07-28", "2025-11-25", 1))
+	for _, r := range []request{post(ping), post(initialize), withRevision, stateless("server/discover", "")} {
+		assertPass(t, server, r, r.with(name, "a b"), r.with(name, "é", "b"), r.with(name, strings.Repeat("x", 5000)), r.with(name, "a").at("?sessionId=b"))
+		refusal{406, -32600, "7", "Accept"}.assert(t, server, r.with("Accept", "text/html").at("?sessionId=b"))
+	}
+}
+
+func TestWithoutSessionsOnlyPostIsAllowed(t *testing.T) {
+	for _, options := range []headers.Options{{Sessionless: true}, {Revisions: []string{"2026-07-28"}}} {
+		for _, r := range []request{get, del} {
+			for _, r := range []request{r, r.with("Mcp-Session-Id", "a b"), r.with("Mcp-Protocol-Version", "1999"), r.with("Accept", "text/html")} {
+				w := httptest.NewRecorder()
+				wrap(t, options, echo).ServeHTTP(w, r.inMemory())
+				refusal{405, -32600, "", "use POST"}.match(t, reply{r, w.Code, w.Body.String()})
+				assert.Equal(t, "POST", w.Header().Get("Allow"))
+			}
+		}
+	}
 }

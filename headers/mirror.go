@@ -9,68 +9,141 @@ import (
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
-// Under 2026-07-28 some headers mirror the body, so that a gateway can route
-// without parsing it. They are worth trusting only if the server compares them.
+// Some headers mirror the body, so that a gateway can route without parsing it.
+// They are worth trusting only if the server compares them. 2026-07-28 requires
+// them, but a gateway trusts one that is present under any revision.
 
 func mismatch(format string, args ...any) *jsonrpc.Refusal {
 	return jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeHeaderMismatch, "header mismatch: "+format, args...)
 }
 
-func checkMethod(header http.Header, message *jsonrpc.Message) *jsonrpc.Refusal {
-	lines := header[protocol.HeaderMethod]
-	if len(lines) == 0 && !message.IsRequest() { // the revision sets no headers for notifications
+// mirror holds the headers of a request against one of its messages.
+type mirror struct {
+	r        *http.Request
+	message  *jsonrpc.Message
+	required bool // a missing header is a fault too
+	first    bool // this message settles how a line with commas is read, for the whole batch
+}
+
+// checkMirrors holds the headers against every message of the body.
+func (c *rules) checkMirrors(r *http.Request, body *jsonrpc.Body, required bool) *jsonrpc.Refusal {
+	for i := range body.Messages {
+		message := &body.Messages[i]
+		m := mirror{r: r, message: message, required: required && message.IsRequest(), first: i == 0}
+		if refusal := m.checkMethod(); refusal != nil {
+			return refusal
+		}
+		if refusal := m.checkName(); refusal != nil {
+			return refusal
+		}
+		if message.Method != protocol.MethodCallTool || c.paramHeaders == nil || !required && !hasParamHeader(r.Header) {
+			continue
+		}
+		if refusal := m.checkParams(c.paramHeaders(r, message.Name)); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+// lines returns a header's lines, with a repeated value counted once.
+func (m mirror) lines(name string, matches func(value string) bool) []string {
+	if m.first {
+		collapseRepeats(m.r, name, matches)
+	}
+	return m.r.Header[name]
+}
+
+func (m mirror) checkMethod() *jsonrpc.Refusal {
+	want := m.message.Method
+	lines := m.lines(protocol.HeaderMethod, func(value string) bool { return value == want })
+	if len(lines) == 0 && !m.required {
 		return nil
 	}
 	method, err := plainValue(lines)
 	if err != nil {
 		return mismatch("%s %v", protocol.HeaderMethod, err)
 	}
-	if method != message.Method {
-		return mismatch("%s is %q, but the body's method is %q", protocol.HeaderMethod, jsonrpc.Clip(method), jsonrpc.Clip(message.Method))
+	if method != want {
+		return mismatch("%s is %q, but the body's method is %q", protocol.HeaderMethod, jsonrpc.Clip(method), jsonrpc.Clip(want))
 	}
 	return nil
 }
 
-// checkName also holds a message without an id to the rule: a lax server would run it.
-func checkName(header http.Header, message *jsonrpc.Message) *jsonrpc.Refusal {
-	switch message.Method {
-	case protocol.MethodCallTool, protocol.MethodGetPrompt, protocol.MethodReadResource:
-	default:
+func (m mirror) checkName() *jsonrpc.Refusal {
+	key, want, required := mirroredName(m.message)
+	if len(m.r.Header[protocol.HeaderName]) == 0 && (!required || !m.required) || key == "" && isExtension(m.message) {
 		return nil
 	}
-	name, err := decodedValue(header[protocol.HeaderName])
-	if err != nil {
+	name, err := decodedValue(m.lines(protocol.HeaderName, func(value string) bool {
+		name, err := decodedValue([]string{value})
+		return err == nil && name == want
+	}))
+	switch {
+	case err != nil:
 		return mismatch("%s %v", protocol.HeaderName, err)
+	case name == want:
+		return nil
+	case key == "":
+		return mismatch("%s is %q, but this message has no name: leave the header out", protocol.HeaderName, jsonrpc.Clip(name))
 	}
-	if name != message.Name {
-		return mismatch("%s is %q, but params.%s is %q",
-			protocol.HeaderName, jsonrpc.Clip(name), jsonrpc.NameKey(message.Method), jsonrpc.Clip(message.Name))
+	return mismatch("%s is %q, but params.%s is %q", protocol.HeaderName, jsonrpc.Clip(name), key, jsonrpc.Clip(want))
+}
+
+// mirroredName returns the member of params that Mcp-Name mirrors, or "", its
+// value, and whether 2026-07-28 requires the header.
+func mirroredName(message *jsonrpc.Message) (key, name string, required bool) {
+	switch message.Method {
+	case protocol.MethodCallTool, protocol.MethodGetPrompt, protocol.MethodReadResource:
+		return jsonrpc.NameKey(message.Method), message.Name, true
+	case "tasks/get", "tasks/update", "tasks/cancel", "tasks/result":
+		id := jsonrpc.StringMember(message.Params, "taskId")
+		return "taskId", id, id != "" && message.Method != "tasks/result" // the extension has no tasks/result
 	}
-	return nil
+	return jsonrpc.NameKey(message.Method), message.Name, false
+}
+
+// isExtension reports whether message has a method of its own, for which Mcp-Name may mean anything.
+func isExtension(message *jsonrpc.Message) bool {
+	return !message.IsResponse() && !protocol.IsClientRequest(message.Method) && !strings.HasPrefix(message.Method, "notifications/")
 }
 
 // checkParams quotes no values: refusals are logged, and arguments are the user's data.
-func checkParams(header http.Header, arguments []byte, declared map[string][]string) *jsonrpc.Refusal {
+func (m mirror) checkParams(declared map[string][]string) *jsonrpc.Refusal {
 	for name, path := range declared {
-		argument, refusal := findArgument(arguments, path, declared)
+		key := paramKey(m.r.Header, name)
+		if key == "" && !m.required {
+			continue
+		}
+		argument, refusal := findArgument(m.message.Arguments, path, declared)
 		if refusal != nil {
 			return refusal
 		}
-		if err := compareArgument(paramLines(header, name), argument); err != nil {
+		lines := m.lines(key, func(value string) bool { return compareArgument([]string{value}, argument) == nil })
+		if err := compareArgument(lines, argument); err != nil {
 			return mismatch("%s%s, for argument %q, %v", protocol.HeaderParamPrefix, name, strings.Join(path, "."), err)
 		}
 	}
 	return nil
 }
 
-// paramLines searches, because building the canonical key would allocate.
-func paramLines(header http.Header, name string) []string {
-	for key, lines := range header {
-		if suffix, ok := strings.CutPrefix(key, protocol.HeaderParamPrefix); ok && strings.EqualFold(suffix, name) {
-			return lines
+func hasParamHeader(header http.Header) bool {
+	for key := range header {
+		if strings.HasPrefix(key, protocol.HeaderParamPrefix) {
+			return true
 		}
 	}
-	return nil
+	return false
+}
+
+// paramKey returns the key of a param's header, or "". It searches, because building the key would allocate.
+func paramKey(header http.Header, name string) string {
+	for key := range header {
+		if suffix, ok := strings.CutPrefix(key, protocol.HeaderParamPrefix); ok && strings.EqualFold(suffix, name) {
+			return key
+		}
+	}
+	return ""
 }
 
 // findArgument returns the raw value at path, or nil. It refuses a key that

@@ -43,7 +43,7 @@ func TestNameHeaderMustMatchTheBody(t *testing.T) {
 		assertPass(t, server, plain.with(name, "a/b"), plain.with(name, "=?base64?YS9i?="), wide.with(name, "=?base64?w6k=?="))
 		mismatch(name).assert(t, server, plain, plain.with(name, ""), plain.with(name, "A/B"), plain.with(name, "a/b", "c"), wide.with(name, "é"))
 	}
-	assertPass(t, server, stateless("tasks/get", "").with(name, "an extension's business"))
+	assertPass(t, server, stateless("acme/get", "").with(name, "an extension's business"))
 }
 
 func TestSpaceAroundAValueIsIgnoredOverHTTP2(t *testing.T) {
@@ -61,10 +61,40 @@ func TestMetaIsCheckedBeforeAnyMismatch(t *testing.T) {
 		call("{}").with("Mcp-Protocol-Version"), call("{}").with("Mcp-Protocol-Version", "2025-11-25"))
 }
 
-func TestSessionsHaveNoMirroredHeaders(t *testing.T) {
-	r := call(`{"region":"eu"}`).with("Mcp-Protocol-Version", "2025-11-25").with("Mcp-Session-Id", "s").with("Mcp-Method", "other")
-	r.body = strings.Replace(r.body, meta, `"_meta":{}`, 1)
-	assertPass(t, serve(t, headers.Options{ParamHeaders: sqlParams}), r)
+func TestHeaderThatIsPresentMustMatchInAnyRevision(t *testing.T) {
+	const sql = `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"sql","arguments":{"region":"eu"}}}`
+	for _, sessionless := range []bool{false, true} {
+		server := serve(t, headers.Options{ParamHeaders: sqlParams, Sessionless: sessionless})
+		for _, r := range []request{post(sql), post(sql).at("?sessionId=s"), post(sql).with("Mcp-Session-Id", "s").with("Mcp-Protocol-Version", "2025-11-25")} {
+			assertPass(t, server, r, r.with("Mcp-Method", "tools/call"), r.with("Mcp-Name", "sql"), r.with("Mcp-Param-Region", "eu"))
+			for _, name := range []string{"Mcp-Method", "Mcp-Name", "Mcp-Param-Region", "Mcp-Param-Tenant-Id"} {
+				mismatch("mismatch: "+name[:8]).assert(t, server, r.with(name, "other"), r.with(name, ""))
+			}
+		}
+		mismatch("has no name").assert(t, server, post(ping).with("Mcp-Name", "sql"), stateless("tools/list", "").with("Mcp-Name", "sql"))
+		mismatch("params.uri").assert(t, server,
+			post(`{"jsonrpc":"2.0","id":7,"method":"resources/subscribe","params":{"uri":"a"}}`).with("Mcp-Name", "b"))
+
+		batch := func(second string) request { return post("[" + sql + "," + second + "]") }
+		assertPass(t, server, batch(sql).with("Mcp-Method", "tools/call").with("Mcp-Name", "sql, sql").with("Mcp-Param-Region", "eu"))
+		refusal{400, -32020, "", "header mismatch"}.assert(t, server,
+			batch(ping).with("Mcp-Method", "tools/call"), batch(strings.Replace(sql, "sql", "whoami", 1)).with("Mcp-Name", "sql"),
+			batch(strings.Replace(sql, "eu", "us", 1)).with("Mcp-Param-Region", "eu"),
+			post(answer).with("Mcp-Method", "ping"), post(notification).with("Mcp-Name", "sql"))
+	}
+}
+
+func TestNameHeaderMirrorsTheTaskID(t *testing.T) {
+	const name = "Mcp-Name"
+	server := serve(t, headers.Options{})
+	for _, method := range []string{"tasks/get", "tasks/update", "tasks/cancel"} {
+		r := stateless(method, `"taskId":"t1",`)
+		inSession := post(`{"jsonrpc":"2.0","id":7,"method":"` + method + `","params":{"taskId":"t1"}}`)
+		assertPass(t, server, r.with(name, "t1"), r.with(name, "=?base64?dDE=?="), inSession, inSession.with(name, "t1"))
+		mismatch("params.taskId").assert(t, server, r.with(name, "t2"), inSession.with(name, "t2"))
+		mismatch("is missing").assert(t, server, r)
+		refusal{400, -32600, "7", "only in case"}.assert(t, server, stateless(method, `"taskId":"t1","taskID":"t2",`).with(name, "t1"))
+	}
 }
 
 func TestParamHeaderMustMatchItsArgument(t *testing.T) {

@@ -2,6 +2,7 @@ package headers
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
@@ -20,8 +21,6 @@ type rules struct {
 // check writes no response: it needs w for the deadline on the body.
 func (c *rules) check(w http.ResponseWriter, r *http.Request) *jsonrpc.Refusal {
 	switch {
-	case r.Method != http.MethodPost && r.Method != http.MethodGet && r.Method != http.MethodDelete:
-		return nil
 	case headerBytes(r) > c.maxHeaderBytes:
 		return jsonrpc.Refuse(http.StatusRequestHeaderFieldsTooLarge, jsonrpc.CodeInvalidRequest,
 			"the URL and headers are larger than %d bytes (MaxHeaderBytes)", c.maxHeaderBytes)
@@ -80,12 +79,15 @@ func (c *rules) checkPost(r *http.Request, body *jsonrpc.Body) *jsonrpc.Refusal 
 		return refusal
 	}
 	if stateless {
-		return c.checkStateless(r, &body.Messages[0])
+		return c.checkStateless(r, body)
 	}
 	if !c.sessionless {
 		if refusal = checkSessionID(r); refusal != nil {
 			return refusal
 		}
+	}
+	if refusal = c.checkMirrors(r, body, false); refusal != nil {
+		return refusal
 	}
 	// A POST to the URL of an endpoint event is answered on the stream, as 202.
 	if endpoint, _ := protocol.EndpointSessionID(r); endpoint != "" && !c.sessionless || !body.HasRequest() {
@@ -95,23 +97,30 @@ func (c *rules) checkPost(r *http.Request, body *jsonrpc.Body) *jsonrpc.Refusal 
 }
 
 // checkStateless ignores a session id, as 2026-07-28 asks.
-func (c *rules) checkStateless(r *http.Request, message *jsonrpc.Message) *jsonrpc.Refusal {
-	if message.IsRequest() {
+func (c *rules) checkStateless(r *http.Request, body *jsonrpc.Body) *jsonrpc.Refusal {
+	if message := &body.Messages[0]; message.IsRequest() {
 		needsStream := message.Method == protocol.MethodListen
 		if refusal := protocol.ParseAccept(r.Header["Accept"]).Check(needsStream); refusal != nil {
 			return refusal
 		}
 	}
-	if refusal := checkMethod(r.Header, message); refusal != nil {
-		return refusal
+	return c.checkMirrors(r, body, true)
+}
+
+// collapseHeaders leaves one line of each header that has passed, since the
+// next handler may be any server's, and may not expect a repeated value.
+func collapseHeaders(r *http.Request) {
+	for _, name := range [...]string{protocol.HeaderRevision, protocol.HeaderLastEventID} {
+		if value, ok := protocol.SingleValue(r.Header[name]); ok {
+			protocol.Collapse(r, name, value)
+		}
 	}
-	if refusal := checkName(r.Header, message); refusal != nil {
-		return refusal
+	if id, ok := protocol.HeaderSessionID(r.Header); ok {
+		protocol.Collapse(r, protocol.HeaderSession, id)
 	}
-	if message.Method != protocol.MethodCallTool || c.paramHeaders == nil {
-		return nil
+	if lines := r.Header["Content-Type"]; r.Method == http.MethodPost && (len(lines) > 1 || strings.Contains(lines[0], ",")) {
+		protocol.Collapse(r, "Content-Type", protocol.MediaJSON)
 	}
-	return checkParams(r.Header, message.Arguments, c.paramHeaders(r, message.Name))
 }
 
 // maxSessionID leaves room for servers whose session ids are signed tokens.

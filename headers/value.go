@@ -5,10 +5,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
 // Each text completes a sentence that starts with the header's name.
@@ -27,9 +30,9 @@ func plainValue(lines []string) (string, error) {
 	if len(lines) == 0 {
 		return "", errMissing
 	}
-	value := trimSpace(lines[0])
+	value := protocol.TrimSpace(lines[0])
 	for _, line := range lines[1:] {
-		if trimSpace(line) != value {
+		if protocol.TrimSpace(line) != value {
 			return "", errRepeated
 		}
 	}
@@ -39,8 +42,33 @@ func plainValue(lines []string) (string, error) {
 	return value, nil
 }
 
-// trimSpace does for HTTP/2 what net/http does only for HTTP/1.
-func trimSpace(line string) string { return strings.Trim(line, " \t") }
+// collapseRepeats leaves a header with one line if all of it repeats one value.
+// A value may hold commas, so matches says which reading of a line the body bears out.
+func collapseRepeats(r *http.Request, name string, matches func(value string) bool) {
+	lines := r.Header[name]
+	if len(lines) == 0 || len(lines) == 1 && !strings.Contains(lines[0], ",") {
+		return
+	}
+	value := matchingValue(lines[0], matches)
+	for _, line := range lines[1:] {
+		if matchingValue(line, matches) != value {
+			return
+		}
+	}
+	protocol.Collapse(r, name, value)
+}
+
+// matchingValue returns the value that line repeats, if that matches and line does not. Otherwise it returns line.
+func matchingValue(line string, matches func(value string) bool) string {
+	if line = protocol.TrimSpace(line); !matches(line) {
+		for _, value := range slices.Collect(protocol.RepeatedValues(line)) {
+			if matches(value) {
+				return value
+			}
+		}
+	}
+	return line
+}
 
 var strictBase64 = base64.StdEncoding.Strict()
 

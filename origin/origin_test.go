@@ -325,3 +325,20 @@ func TestRefusalsAreLoggedAtDebugWithoutTheSession(t *testing.T) {
 	assert.Contains(t, log.String(), "evil.test")
 	assert.NotContains(t, log.String(), "secret")
 }
+
+func TestRepeatedHeadersCountOnce(t *testing.T) {
+	const page = "http://localhost:3000"
+	server := serve(t, origin.Options{}, accept)
+	for _, doubled := range [][]string{{"Origin", page, "Origin", page}, {"Origin", page + ", " + page}, {"Origin", page + "," + page}} {
+		got := send(t, server, http.MethodPost, doubled...)
+		assert.Equal(t, http.StatusOK, got.status)
+		assert.Equal(t, []string{page}, got.header["Access-Control-Allow-Origin"])
+
+		got = send(t, server, http.MethodOptions,
+			append(doubled, "Access-Control-Request-Method", "POST, POST", "Access-Control-Request-Headers", "content-encoding")...)
+		assert.Equal(t, "POST", got.header.Get("Access-Control-Allow-Methods"))
+		assert.Equal(t, "content-encoding", got.header.Get("Access-Control-Allow-Headers"))
+	}
+	send(t, server, http.MethodPost, "Origin", page+", http://localhost").assertForbidden(t, "two different values", "two origins")
+	send(t, server, http.MethodGet, "Sec-Fetch-Site", "cross-site, cross-site").assertForbidden(t, "cross-site", "no origin")
+}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
 // policy decides which requests pass.
@@ -41,14 +42,14 @@ func (p *policy) check(r *http.Request) *jsonrpc.Refusal {
 	if !p.admitsHost(r) {
 		return forbid("Host %q is not allowed: add it to AllowedHosts", jsonrpc.Clip(r.Host))
 	}
-	switch origins := r.Header["Origin"]; {
-	case len(origins) > 1:
-		return forbid("the request has %d Origin headers: send one that AllowedOrigins lists", len(origins))
-	case len(origins) == 1 && origins[0] != "":
-		if !p.admitsOrigin(r, origins[0]) {
-			return forbid("Origin %q is not allowed: add it to AllowedOrigins", jsonrpc.Clip(origins[0]))
+	switch origin, single := protocol.SingleValue(r.Header["Origin"]); {
+	case !single:
+		return forbid("Origin has two different values: send one that AllowedOrigins lists")
+	case origin != "":
+		if !p.admitsOrigin(r, origin) {
+			return forbid("Origin %q is not allowed: add it to AllowedOrigins", jsonrpc.Clip(origin))
 		}
-	case slices.Contains(r.Header["Sec-Fetch-Site"], "cross-site"):
+	case slices.ContainsFunc(r.Header["Sec-Fetch-Site"], func(line string) bool { return strings.Contains(line, "cross-site") }):
 		// An image or a frame on a foreign page sends no Origin, yet its GET would open a session.
 		return forbid("a cross-site request needs an Origin that AllowedOrigins lists")
 	}

@@ -65,7 +65,8 @@ func (h *httpSpans) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		tap = &jsonrpc.Tap{ReadCloser: r.Body}
 		r.Body = tap
 	}
-	session := cmp.Or(r.Header.Get(protocol.HeaderSession), querySession(r.URL.RawQuery))
+	session, _ := protocol.HeaderSessionID(r.Header)
+	session = cmp.Or(session, querySession(r.URL.RawQuery))
 	revision, _ := protocol.RevisionHeader(r.Header)
 	defer func() {
 		// A new session, and one that only Last-Event-ID names, show in the response.

@@ -270,3 +270,19 @@ func TestAWriterThatCannotFlushStillSaysSo(t *testing.T) {
 		handler.ServeHTTP(struct{ http.ResponseWriter }{w}, r)
 	}), http.MethodGet, "/", "")
 }
+
+func TestRepeatedHeadersCountOnce(t *testing.T) {
+	const id = "0af7651916cd43dd8448eb211c80319c"
+	const parent = "00-" + id + "-b7ad6b7169203331-01"
+	r := newRecorder(t)
+	exchange(t, r.before(echoBody), http.MethodPost, "/", callEcho,
+		"Traceparent", parent+", "+parent, "Tracestate", "a=1,b=2, a=1,b=2", "Mcp-Session-Id", "s, s")
+	span := r.span("POST")
+	assert.Equal(t, id, span.Parent.TraceID().String())
+	assert.Equal(t, "a=1,b=2", span.Parent.TraceState().String())
+	assert.Equal(t, protocol.Digest("s"), flatten(span.Attributes)["mcp.session.id"])
+
+	r = newRecorder(t)
+	exchange(t, r.before(echoBody), http.MethodPost, "/", callEcho, "Traceparent", parent+", "+strings.Replace(parent, "0af", "1af", 1))
+	assert.False(t, r.span("POST").Parent.IsValid())
+}

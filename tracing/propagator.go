@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
 var w3c = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
@@ -36,7 +37,36 @@ func (p propagator) fromHeader(r *http.Request) *http.Request {
 	if isW3C && r.Header["Traceparent"] == nil && r.Header["Baggage"] == nil {
 		return r
 	}
-	return r.WithContext(current.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
+	return r.WithContext(current.Extract(r.Context(), headerCarrier{propagation.HeaderCarrier(r.Header)}))
+}
+
+// headerCarrier counts a header that a proxy has repeated once.
+type headerCarrier struct{ propagation.HeaderCarrier }
+
+// Get gives nothing for two different values of traceparent, so that a new
+// trace starts. A fault in telemetry must not fail a request.
+func (c headerCarrier) Get(key string) string {
+	if key == "traceparent" {
+		value, _ := protocol.SingleValue(c.HeaderCarrier["Traceparent"])
+		return value
+	}
+	return once(c.HeaderCarrier.Get(key))
+}
+
+func (c headerCarrier) Values(key string) []string {
+	values := slices.Clone(c.HeaderCarrier.Values(key))
+	for i, line := range values {
+		values[i] = once(line)
+	}
+	return slices.Compact(values)
+}
+
+// once returns the value that line repeats, or else line.
+func once(line string) string {
+	for value := range protocol.RepeatedValues(line) {
+		return value
+	}
+	return line
 }
 
 // fromMeta returns ctx with the trace context of a message's _meta.
@@ -95,6 +125,9 @@ type headerPropagator struct {
 }
 
 func (h headerPropagator) Extract(ctx context.Context, carrier propagation.TextMapCarrier) context.Context {
+	if header, ok := carrier.(propagation.HeaderCarrier); ok {
+		carrier = headerCarrier{header}
+	}
 	current, _ := h.source.current()
 	return current.Extract(ctx, carrier)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/mcpsse/mcpsse/internal/option"
@@ -51,18 +52,48 @@ func (l Limits) batchTooLong() *Refusal {
 }
 
 // Body is a parsed request body. It takes the place of the request's own, so
-// later layers find the parse and a foreign handler reads the original bytes.
+// later layers find the parse and a foreign handler reads the plain UTF-8 that was parsed.
 type Body struct {
 	Messages []Message // never empty
 	Batch    bool
 
 	first    [1]Message // spares a single message its own allocation
-	unread   bytes.Reader
 	data     []byte
 	maxDepth int // the limit that it has passed
+
+	mu      sync.Mutex // a reverse proxy may still be reading when its handler returns
+	unread  bytes.Reader
+	starved bool // a reader came after the end, and got nothing
 }
 
-func (b *Body) Read(p []byte) (int, error) { return b.unread.Read(p) }
+// Read reports the end together with the last bytes, as net/http's bodies do.
+// Whoever reads on from there is thus a second reader.
+func (b *Body) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n, err := b.unread.Read(p)
+	b.starved = b.starved || err == io.EOF
+	if b.unread.Len() == 0 {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// rewind starts the bytes again, and reports whether an earlier reader got none.
+func (b *Body) rewind() (starved bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unread.Reset(b.data)
+	return b.starved
+}
+
+// Rewind lets the next reader of a parsed body have all of it, whatever an
+// earlier one has taken. It leaves any other body alone.
+func Rewind(r *http.Request) {
+	if body, parsed := r.Body.(*Body); parsed {
+		body.rewind()
+	}
+}
 
 // Close does nothing: the bytes are in memory.
 func (b *Body) Close() error { return nil }
@@ -85,8 +116,9 @@ func (b *Body) RequestID() []byte {
 	return b.Messages[0].ID
 }
 
-// Read returns the parsed body of r. Only the first caller reads and parses;
-// a later one has its own limits applied to that parse.
+// Read returns the parsed body of r. Only the first caller reads, decodes and
+// parses; a later one has its own limits applied to that parse. It leaves r with
+// the whole body to read, in plain UTF-8, and with headers that say so.
 func Read(w http.ResponseWriter, r *http.Request, limits Limits) (*Body, *Refusal) {
 	source := r.Body
 	tap, tapped := source.(*Tap)
@@ -102,20 +134,26 @@ func Read(w http.ResponseWriter, r *http.Request, limits Limits) (*Body, *Refusa
 			}
 			return nil, refusal
 		}
-		if body, refusal = Parse(data, limits); refusal != nil {
+		if body, refusal = decodeAndParse(w, r, data, limits); refusal != nil {
 			return nil, refusal
 		}
+		describePlainBody(r, len(body.data))
 	}
 	if tapped {
 		tap.adopt(body)
 	}
 	r.Body = body
-	switch {
+	switch starved := body.rewind(); {
+	case starved: // it may have been a check, which then saw nothing to refuse
+		refusal := Refuse(http.StatusInternalServerError, CodeInternal,
+			"a middleware found the body already read: one that reads r.Body must replace it for the next")
+		refusal.ID = body.RequestID()
+		return nil, refusal
 	case len(body.data) > limits.Bytes:
 		refusal := limits.tooLarge()
 		refusal.ID = body.RequestID()
 		return nil, refusal
-	case limits.Depth < body.maxDepth && nestsDeeper(toUTF8(body.data), limits.Depth):
+	case limits.Depth < body.maxDepth && nestsDeeper(body.data, limits.Depth):
 		return nil, limits.tooDeep(body.RequestID())
 	case len(body.Messages) > limits.Batch:
 		return nil, limits.batchTooLong()

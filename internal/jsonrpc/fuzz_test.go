@@ -40,11 +40,12 @@ func FuzzParse(f *testing.F) {
 		}
 		replayed, err := io.ReadAll(body)
 		require.NoError(t, err)
-		require.Equal(t, original, string(replayed))
-		if !utf8.Valid(text) {
+		if utf8.Valid(text) {
+			require.Equal(t, string(text), string(replayed))
+		} else {
 			require.Contains(t, []string{"\xff\xfe", "\xfe\xff"}, original[:2], "only UTF-16 may be other than UTF-8")
-			return
 		}
+		text = replayed
 		if !body.Batch {
 			text = []byte("[" + string(text) + "]")
 		}

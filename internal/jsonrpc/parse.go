@@ -2,12 +2,10 @@ package jsonrpc
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,7 +17,7 @@ const (
 	MetaCapabilities = "io.modelcontextprotocol/clientCapabilities"
 )
 
-// Parse reads one message or a batch from data, which the result keeps.
+// Parse reads one message or a batch from data. The result keeps it, as plain UTF-8.
 func Parse(data []byte, limits Limits) (*Body, *Refusal) {
 	text := toUTF8(data)
 	if len(bytes.TrimSpace(text)) == 0 {
@@ -31,8 +29,8 @@ func Parse(data []byte, limits Limits) (*Body, *Refusal) {
 	s := newScanner(text, limits.Depth)
 	defer s.release()
 
-	body := &Body{data: data, maxDepth: limits.Depth, Batch: s.dec.PeekKind() == '['}
-	body.unread.Reset(data)
+	body := &Body{data: text, maxDepth: limits.Depth, Batch: s.dec.PeekKind() == '['}
+	body.unread.Reset(text)
 	body.Messages = body.first[:0]
 	var refusal *Refusal
 	if body.Batch {
@@ -47,24 +45,6 @@ func Parse(data []byte, limits Limits) (*Body, *Refusal) {
 		return nil, Refuse(http.StatusBadRequest, CodeParse, "invalid JSON: more follows the first value; send one message a request")
 	}
 	return body, nil
-}
-
-// toUTF8 drops a byte order mark, and converts the UTF-16 that Windows shells write.
-func toUTF8(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case len(data)%2 == 0 && bytes.HasPrefix(data, []byte("\xff\xfe")):
-		order = binary.LittleEndian
-	case len(data)%2 == 0 && bytes.HasPrefix(data, []byte("\xfe\xff")):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimPrefix(data, []byte("\xef\xbb\xbf"))
-	}
-	units := make([]uint16, len(data)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i+2:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 func (b *Body) parseBatch(s *scanner, limits Limits) *Refusal {
@@ -270,6 +250,13 @@ func (e *envelope) finishRequest() (fault string) {
 	if e.Params != nil && !IsObject(e.Params) {
 		return `"params" must be an object`
 	}
+	if key := subjectKey(e.Method); key != "" {
+		for name := range Members(e.Params) {
+			if string(name) != key && EqualFold(name, key) {
+				return caseFault(name)
+			}
+		}
+	}
 	name, misspelled := e.name, e.misspelledName
 	switch NameKey(e.Method) {
 	case "":
@@ -284,6 +271,22 @@ func (e *envelope) finishRequest() (fault string) {
 		return caseFault(e.misspelledArguments)
 	}
 	e.Name, _ = String(name)
+	return ""
+}
+
+// subjectKey returns the member of params that says what a method without a
+// [NameKey] acts on, or "". A check is as likely to read it as a name.
+func subjectKey(method string) string {
+	switch method {
+	case "tasks/get", "tasks/update", "tasks/cancel", "tasks/result":
+		return "taskId"
+	case "logging/setLevel":
+		return "level"
+	case "subscriptions/listen":
+		return "notifications"
+	case "completion/complete":
+		return "ref"
+	}
 	return ""
 }
 

@@ -57,10 +57,13 @@ func (s *scanner) token() error {
 
 // value consumes the next value and returns its bytes.
 func (s *scanner) value() ([]byte, error) {
-	if s.shallow {
-		return s.dec.ReadValue()
-	}
 	start, level := s.dec.InputOffset(), s.dec.StackDepth()
+	if s.shallow {
+		if _, err := s.dec.ReadValue(); err != nil { // its own result lasts only until the next read
+			return nil, err
+		}
+		return s.since(start), nil
+	}
 	for {
 		if err := s.token(); err != nil {
 			return nil, err

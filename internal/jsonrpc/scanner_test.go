@@ -24,3 +24,11 @@ func TestAppendingToAMemberLeavesItsObjectIntact(t *testing.T) {
 	assert.Equal(t, "100", string(append(jsonrpc.Member(object, "a"), "00"...)))
 	assert.Equal(t, `{"a":1,"b":2}`, string(object))
 }
+
+func TestMembersAreSlicesOfTheirObject(t *testing.T) {
+	object := []byte(`{"a" : [1] , "b":"x"}`)
+	a, b := jsonrpc.Member(object, "a"), jsonrpc.Member(object, "b")
+	assert.Same(t, &object[7], &a[0])
+	assert.Same(t, &object[17], &b[0])
+	assert.Equal(t, `[1]"x"`, string(a)+string(b))
+}

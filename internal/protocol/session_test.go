@@ -57,3 +57,29 @@ func TestSessionRefusalsHaveTheStatusClientsActOn(t *testing.T) {
 	assert.Nil(t, protocol.SessionNotFound().ID)
 	assert.Equal(t, http.StatusServiceUnavailable, protocol.StoreUnavailable().Status)
 }
+
+func TestRepeatedSessionIDCountsOnce(t *testing.T) {
+	const own = "session_a_1_b"
+	for line, want := range map[string]string{
+		"a, a": "a", "a,a": "a", "a ,a,\ta": "a", "a,b": "a,b", "a,b, a,b": "a,b", own + "," + own: own,
+		"a, b": "", own + ",session_a_1_c": "",
+	} {
+		for _, lines := range [][]string{{line}, {line, want}} {
+			id, ok := protocol.HeaderSessionID(http.Header{protocol.HeaderSession: lines})
+			assert.Equal(t, want, id, lines)
+			assert.Equal(t, want != "", ok, lines)
+		}
+	}
+}
+
+func TestRepeatedLastEventIDCountsOnce(t *testing.T) {
+	for _, lines := range [][]string{{"a"}, {"a", "a"}, {"a, a"}, {"a,a", "", " a"}} {
+		id, refusal := protocol.LastEventID(http.Header{protocol.HeaderLastEventID: lines})
+		assert.Nil(t, refusal)
+		assert.Equal(t, "a", id)
+	}
+	for _, lines := range [][]string{{"a", "b"}, {"a, b"}} {
+		_, refusal := protocol.LastEventID(http.Header{protocol.HeaderLastEventID: lines})
+		assert.Contains(t, refusal.Message, "Last-Event-ID has two different values")
+	}
+}

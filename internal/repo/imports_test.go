@@ -69,7 +69,8 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 				// Or an internal package could smuggle in what the table forbids.
 				for _, indirect := range packages[path] {
 					_, ok := standard[indirect]
-					assert.True(t, ok || isInternal(indirect) || strings.HasPrefix(indirect, "github.com/go-json-experiment/json"),
+					assert.True(t, ok || isInternal(indirect) || strings.HasPrefix(indirect, "github.com/go-json-experiment/json") ||
+						strings.HasPrefix(indirect, "golang.org/x/text/"),
 						"%s imports %s through %s", pkg, indirect, path)
 				}
 				continue

@@ -1,0 +1,139 @@
+package jsonrpc
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// toUTF8 drops a byte order mark, and converts the UTF-16 that Windows shells write.
+func toUTF8(data []byte) []byte {
+	if len(data) == 0 || data[0] < utf8.RuneSelf { // spares nearly every body a copy
+		return data
+	}
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad UTF-16 becomes U+FFFD, not an error
+	return text
+}
+
+// mostGzipLayers allows for a proxy that compresses what a client has compressed.
+const mostGzipLayers = 2
+
+// contentEncoding returns how often the header's lines name gzip, and the first coding that is unknown.
+func contentEncoding(lines []string) (gzips int, unknown string) {
+	for _, line := range lines {
+		for coding := range strings.SplitSeq(line, ",") {
+			switch coding = strings.TrimSpace(coding); strings.ToLower(coding) {
+			case "gzip", "x-gzip":
+				gzips++
+			case "", "identity", "utf-8": // Java clients often put the charset here
+			default:
+				return gzips, coding
+			}
+		}
+	}
+	return gzips, ""
+}
+
+// decodeAndParse undoes r's Content-Encoding and parses the result.
+//
+// A middleware in front may have decoded the body and left the header, and a
+// proxy may have doubled it. Neither needs a guess: no JSON starts as gzip does,
+// and net/http delivers a body at its declared length.
+func decodeAndParse(w http.ResponseWriter, r *http.Request, data []byte, limits Limits) (*Body, *Refusal) {
+	gzips, unknown := contentEncoding(r.Header["Content-Encoding"])
+	if unknown != "" && !wasReplaced(r, len(data)) {
+		w.Header().Set("Accept-Encoding", "gzip")
+		return nil, Refuse(http.StatusUnsupportedMediaType, CodeInvalidRequest,
+			"Content-Encoding %q is not supported: send gzip, or no encoding", Clip(unknown))
+	}
+	mislabelled := gzips > 0 && !isGzip(data)
+	for layers := min(gzips, mostGzipLayers); layers > 0 && isGzip(data); layers-- {
+		var refusal *Refusal
+		if data, refusal = inflate(data, limits); refusal != nil {
+			return nil, refusal
+		}
+	}
+	if isGzip(data) {
+		return nil, Refuse(http.StatusBadRequest, CodeParse,
+			"the body is gzip that Content-Encoding does not declare: compress it once, and send Content-Encoding: gzip")
+	}
+	body, refusal := Parse(data, limits)
+	if refusal != nil && refusal.Code == CodeParse && mislabelled {
+		refusal.Message = "Content-Encoding is gzip, but the body is neither gzip nor JSON: " + refusal.Message
+	}
+	return body, refusal
+}
+
+func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
+
+// wasReplaced reports whether a body of that size cannot be the one that the client sent.
+func wasReplaced(r *http.Request, size int) bool {
+	declared, err := strconv.Atoi(r.Header.Get("Content-Length"))
+	return err == nil && declared != size || r.ContentLength > 0 && r.ContentLength != int64(size)
+}
+
+// inflate measures before it allocates, so a small body that inflates past the limit takes no memory.
+func inflate(data []byte, limits Limits) ([]byte, *Refusal) {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, brokenGzip(err)
+	}
+	size, err := io.Copy(io.Discard, io.LimitReader(reader, int64(limits.Bytes)))
+	if err != nil {
+		return nil, brokenGzip(err)
+	}
+	if more, err := io.CopyN(io.Discard, reader, 1); more > 0 {
+		return nil, Refuse(http.StatusRequestEntityTooLarge, CodeInvalidRequest,
+			"the body inflates to more than %d bytes (MaxBodyBytes)", limits.Bytes)
+	} else if err != io.EOF {
+		return nil, brokenGzip(err)
+	}
+	plain := make([]byte, size)
+	if err = reader.Reset(bytes.NewReader(data)); err == nil {
+		_, err = io.ReadFull(reader, plain)
+	}
+	if err != nil {
+		return nil, brokenGzip(err)
+	}
+	return plain, nil
+}
+
+func brokenGzip(err error) *Refusal {
+	return Refuse(http.StatusBadRequest, CodeParse, "Content-Encoding is gzip, but the body cannot be inflated: %v", err)
+}
+
+// describePlainBody makes r say that its body is size bytes of plain UTF-8, so
+// that no later handler or proxy decodes it again. It changes a copy of the
+// headers, which outer layers may be reading.
+func describePlainBody(r *http.Request, size int) {
+	encoded := r.Header["Content-Encoding"] != nil
+	resized := r.ContentLength > 0 && r.ContentLength != int64(size)
+	if !encoded && !resized && !slices.ContainsFunc(r.Header["Content-Type"], hasOtherCharset) {
+		return
+	}
+	r.ContentLength, r.TransferEncoding, r.GetBody = int64(size), nil, nil
+	if r.Header = r.Header.Clone(); r.Header == nil {
+		return
+	}
+	r.Header.Del("Content-Encoding")
+	r.Header.Set("Content-Length", strconv.Itoa(size))
+	for i, line := range r.Header["Content-Type"] {
+		if hasOtherCharset(line) {
+			r.Header["Content-Type"][i], _, _ = strings.Cut(line, ";")
+		}
+	}
+}
+
+// hasOtherCharset reports whether some reader could find a charset other than UTF-8 in a Content-Type.
+func hasOtherCharset(line string) bool {
+	_, params, _ := strings.Cut(line, ";")
+	return !strings.EqualFold(strings.TrimSpace(params), "charset=utf-8") && strings.Contains(strings.ToLower(params), "charset")
+}
