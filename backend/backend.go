@@ -3,7 +3,7 @@
 // The transport owns HTTP, sessions, streams and resumption. A backend owns what
 // the messages mean: it implements [Handler], and may add [SessionKeeper],
 // [OwnerNamer], [RevisionLister] and [ParamDeclarer]. Those are read from the
-// backend itself, before any wrapper is put around it.
+// backend that the stack is given, and from behind each [Wrapper] in it.
 package backend
 
 import (
@@ -41,8 +41,21 @@ func (f HandlerFunc) Handle(ctx context.Context, req *Request) (json.RawMessage,
 	return f(ctx, req)
 }
 
+// Wrapper is a handler that stands around another. A wrapper that is put around
+// a backend by hand needs this method, or it hides the backend's optional
+// interfaces. One that a plugin's Wrap returns does not.
+type Wrapper interface {
+	Handler
+	// Unwrap returns the handler inside.
+	Unwrap() Handler
+}
+
 // Request is one request or notification from a client. Its byte slices may be
 // kept, but not changed.
+//
+// A wrapper may assign Params, Name, Arguments or Meta, in the request or in a
+// copy, and pass it on with a context derived from its own. The next handler
+// then finds all four in agreement, and the session records what the backend got.
 type Request struct {
 	// Client reaches the client in the course of this request.
 	Client

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// Hooks hear of sessions and streams. Any of them may be nil. They run on the
-// goroutine that serves the client, so they must be quick; a panic is logged.
+// Hooks hear of sessions and streams. Any of them may be nil. They must be quick:
+// they run on the goroutine that serves the client, or for an expired session on
+// the one that sweeps the store. A panic is logged.
 type Hooks struct {
 	// SessionOpened fires once a session exists: after a successful initialize,
 	// or at the GET that opens an HTTP+SSE session.
@@ -19,7 +20,7 @@ type Hooks struct {
 	StreamClosed func(ctx context.Context, stream StreamInfo)
 	// EventsReplayed fires when n events that were waiting go out to a client that has come back.
 	EventsReplayed func(ctx context.Context, stream StreamInfo, n int)
-	// EventsLost fires when n events were dropped, for a limit, before the client had them.
+	// EventsLost fires when n events were dropped, for a limit or because the session ended, before the client had them.
 	EventsLost func(ctx context.Context, stream StreamInfo, n int)
 }
 

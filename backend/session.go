@@ -9,6 +9,10 @@ import (
 // Session is a client's session as this replica sees it. It is comparable, and
 // stays the same value from [SessionKeeper.Attach] to [SessionKeeper.Detach].
 // Its methods fail with [ErrClosed] once the session has ended.
+//
+// Where sessions are not stored, each message of a revision that has them gets a
+// one-call session. That has initialized already, has the id "", sends its
+// notifications with the call's, and ends when Handle returns.
 type Session interface {
 	// ID returns the session id, which is a secret.
 	ID() string

@@ -159,9 +159,8 @@ func TestAWriterThatCannotFlushIsNamedInTheError(t *testing.T) {
 		t.Run(place, func(t *testing.T) {
 			inField(t, []string{revPriming, revStateless}, setup, func(f *field) {
 				c := f.connect()
-				for _, r := range []*mcptest.Response{f.client.Get(), c.call(work{Steps: 1})} {
-					f.expectRefusal(r, http.StatusInternalServerError, "loggingWriter cannot flush", r.Request.Method)
-				}
+				f.expectRefusal(f.client.Get(), http.StatusMethodNotAllowed, "loggingWriter cannot flush", "GET")
+				assert.Equal(f, "ok", f.textOf(c.call(work{Text: "ok", Steps: 1}).Message()))
 				c.works("as plain JSON")
 			})
 		})

@@ -21,6 +21,9 @@ import (
 	"github.com/mcpsse/mcpsse/deletes"
 	"github.com/mcpsse/mcpsse/headers"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/option"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 	"github.com/mcpsse/mcpsse/origin"
 	"github.com/mcpsse/mcpsse/ssehandler"
 	"github.com/mcpsse/mcpsse/tracing"
@@ -39,8 +42,8 @@ type Options struct {
 	Core ssehandler.Options
 	// Origin says which browsers and hosts are let in.
 	Origin origin.Options
-	// Headers takes the body limits that it leaves zero from Core, and its
-	// Revisions and ParamHeaders from the backend.
+	// Headers shares its body limits, Revisions and Sessionless with Core, so
+	// setting either sets both. ParamHeaders defaults to the backend's.
 	Headers headers.Options
 	// Tracing says where spans and metrics go.
 	Tracing tracing.Options
@@ -56,9 +59,12 @@ type Stack struct {
 // New builds the stack around a backend, and then makes the edits. Its error
 // names the option or the plugin at fault.
 func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
-	options.share(b)
+	offer, err := options.share(b)
+	if err != nil {
+		return nil, fmt.Errorf("middleware: %w", err)
+	}
 	s := &Stack{bodyTimeout: cmp.Or(options.Headers.BodyTimeout, jsonrpc.DefaultLimits.Timeout)}
-	plugins, err := s.builtins(&options)
+	plugins, err := s.builtins(&options, offer)
 	for _, edit := range edits {
 		if err == nil {
 			plugins, err = edit.apply(plugins)
@@ -71,9 +77,10 @@ func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
 	var middlewares []func(http.Handler) http.Handler
 	var wrappers []func(backend.Handler) backend.Handler
 	core := options.Core
+	warnOfAuth(b, &options, &core, offer, plugins, edits)
 	core.Hooks = slices.Clone(core.Hooks)
 	for _, plugin := range plugins {
-		middlewares, wrappers = append(middlewares, plugin.Middleware), append(wrappers, plugin.Wrap)
+		middlewares, wrappers = append(middlewares, plugin.Middleware), append(wrappers, keepConsistent(plugin.Wrap))
 		core.Hooks = append(core.Hooks, plugin.Hooks)
 	}
 	core.Wrap = nest(append(wrappers, core.Wrap))
@@ -84,8 +91,16 @@ func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
 	return s, nil
 }
 
+// keepConsistent makes what a wrapper assigns in a request hold for the wrappers inside it.
+func keepConsistent(wrap func(backend.Handler) backend.Handler) func(backend.Handler) backend.Handler {
+	if wrap == nil {
+		return nil
+	}
+	return func(next backend.Handler) backend.Handler { return wrap(wrapping.Consistent(next)) }
+}
+
 // share passes on what one part knows and another needs.
-func (o *Options) share(b backend.Handler) {
+func (o *Options) share(b backend.Handler) (protocol.Offer, error) {
 	for _, logger := range []**slog.Logger{&o.Core.Logger, &o.Origin.Logger, &o.Headers.Logger} {
 		*logger = cmp.Or(*logger, o.Logger)
 	}
@@ -95,23 +110,36 @@ func (o *Options) share(b backend.Handler) {
 	shareLimit(&h.BodyTimeout, &core.BodyTimeout)
 	shareLimit(&h.MaxDepth, &core.MaxDepth)
 	shareLimit(&h.MaxBatch, &core.MaxBatch)
-	if lister, ok := b.(backend.RevisionLister); ok && len(h.Revisions) == 0 {
-		h.Revisions = lister.Revisions()
-	}
-	if declarer, ok := b.(backend.ParamDeclarer); ok && h.ParamHeaders == nil {
+	if declarer, ok := wrapping.Find[backend.ParamDeclarer](b); ok && h.ParamHeaders == nil {
 		h.ParamHeaders = declarer.ParamHeaders
 	}
+	shareLimit(&h.Sessionless, &core.Sessionless)
+
+	if len(core.Revisions) == 0 {
+		core.Revisions = h.Revisions
+	} else if len(h.Revisions) > 0 && !slices.Equal(h.Revisions, core.Revisions) {
+		return protocol.Offer{}, errors.New("options Core.Revisions and Headers.Revisions differ: set one of them")
+	}
+	offer, err := protocol.NewOffer(core.Revisions, wrapping.Revisions(b), core.Sessionless, core.DisableHTTPSSE)
+	h.Revisions = offer.Revisions.Names()
+	return offer, err
 }
 
 func shareLimit[T comparable](a, b *T) { *a, *b = cmp.Or(*a, *b), cmp.Or(*b, *a) }
 
-func (s *Stack) builtins(options *Options) ([]Plugin, error) {
+func (s *Stack) builtins(options *Options, offer protocol.Offer) ([]Plugin, error) {
 	instruments, tracingErr := tracing.NewInstruments(options.Tracing)
 	checkOrigin, originErr := origin.New(options.Origin)
 	checkHeaders, headersErr := headers.New(options.Headers)
 	// The core does not exist yet: it needs the plugins' hooks.
 	terminate := func(r *http.Request, id string) error { return s.core.Delete(r, id) }
 	serveDelete, deletesErr := deletes.New(terminate, deletes.Options{Logger: options.Logger})
+	if !offer.Sessions {
+		serveDelete = nil
+	}
+	if !offer.HTTPSSE {
+		checkHeaders = Chain(checkMethod(offer, option.Logger(options.Headers.Logger)), checkHeaders)
+	}
 	return []Plugin{
 		{Name: Tracing, Middleware: instruments.Middleware, Wrap: instruments.Wrap, Hooks: instruments.Hooks},
 		{Name: Origin, Middleware: checkOrigin},
@@ -119,6 +147,20 @@ func (s *Stack) builtins(options *Options) ([]Plugin, error) {
 		{Name: Headers, Middleware: checkHeaders},
 		{Name: Deletes, Middleware: serveDelete},
 	}, errors.Join(tracingErr, originErr, headersErr, deletesErr)
+}
+
+// checkMethod gives the core's 405 ahead of any complaint about headers, which a health probe does not set.
+func checkMethod(offer protocol.Offer, logger *slog.Logger) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if refusal := offer.CheckMethod(w, r); refusal != nil {
+				refusal.Log(r, logger, Headers)
+				refusal.Write(w)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
 }
 
 // ServeHTTP implements [http.Handler].

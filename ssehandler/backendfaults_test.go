@@ -79,6 +79,7 @@ func TestAResultGoesOutOnOneLine(t *testing.T) {
 		} else {
 			text = r.Event().Data
 		}
+		text = strings.Replace(text, `"resultType":"complete",`, "", 1) // added to a stateless result
 		assert.Equal(t, `{"jsonrpc":"2.0","id":"\u2028","result":{"text":"a\u2028b\u2029c\u0085d\n\nid: 9`+"\ufffd"+`"}}`, text)
 	})
 }

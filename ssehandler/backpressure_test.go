@@ -130,6 +130,7 @@ func TestAClientThatStopsReadingDelaysNeitherBroadcastsNorOthers(t *testing.T) {
 
 		stalled.Event()
 		assert.Equal(t, ": lost 32 events: they were evicted from the store\n\n", stalled.Block().Raw)
+		assert.Equal(t, "lost", stalled.Block().Type)
 		assert.True(t, strings.HasSuffix(stalled.Block().ID, "_34"))
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
 // The ways in which the transport, and not the backend, ends a call.
@@ -39,6 +40,7 @@ type call struct {
 	exchange *exchange
 	place    int // among the workload's stateless calls, under its lock
 	ctx      callContext
+	early    [][]byte // what a subscription has sent before its acknowledgement, under the subscriptions' lock
 	settling sync.Once
 	settled  atomic.Bool
 	outcome  outcome // written under settling
@@ -50,8 +52,11 @@ func (c *call) run() {
 	defer func() {
 		// The place is free before the client hears, so its next call cannot be refused for this one.
 		x.dismiss(c)
-		if x.session != nil && isRecorded(c.Method) {
-			result = c.record(result)
+		if c.Method == protocol.MethodInitialize {
+			result = c.finishInitialize(result)
+		}
+		if x.isSubscription() {
+			x.h.subscriptions.end(c, result)
 		}
 		c.settle(result)
 		c.ctx.cancel(nil)
@@ -60,13 +65,23 @@ func (c *call) run() {
 	if c.settled.Load() {
 		return // cancelled before it began
 	}
-	if x.session != nil && c.Method == protocol.MethodDiscover {
+	if (x.session != nil || x.oneCall) && c.Method == protocol.MethodDiscover {
 		// A client that probes over HTTP+SSE must fall back to initialize.
 		result.failure = jsonrpc.Refuse(0, jsonrpc.CodeMethodNotFound, "server/discover is not served in a session: send initialize")
 		return
 	}
 	c.lent = c.Request
+	if x.oneCall {
+		result = x.h.invokeInOneCallSession(&c.ctx, &c.lent)
+		return
+	}
 	result = x.h.invoke(&c.ctx, &c.lent)
+	if x.session == nil && result.failure == nil {
+		if c.Method == protocol.MethodDiscover {
+			result.result = x.h.offer.Revisions.Advertise(result.result)
+		}
+		result.result = protocol.CompleteResult(c.Method, result.result)
+	}
 }
 
 // invoke calls the backend, and makes whatever it does into a valid outcome.
@@ -85,24 +100,58 @@ func (h *Handler) invoke(ctx context.Context, req *backend.Request) outcome {
 		}
 		err = fmt.Errorf("the result is %w", err)
 	}
+	if refused, ok := errors.AsType[refusalError](err); ok {
+		return outcome{failure: refused.Refusal}
+	}
 	if failure, ok := errors.AsType[*backend.Error](err); ok && failure != nil {
 		return outcome{failure: &jsonrpc.Refusal{Code: failure.Code, Message: failure.Message, Data: failure.Data}}
 	}
 	if ctx.Err() == nil {
 		h.logger.ErrorContext(ctx, "mcpsse: the backend failed", "method", jsonrpc.Clip(req.Method), "error", err)
 	}
+	if errors.Is(err, wrapping.ErrNotAttached) {
+		return outcome{failure: jsonrpc.Refuse(0, jsonrpc.CodeInternal, "%v", wrapping.ErrNotAttached)}
+	}
 	return outcome{failure: errInternal}
 }
 
-// record stores what an accepted request has changed, before the client hears of it.
-func (c *call) record(result outcome) outcome {
+// refusalError carries a refusal, with its HTTP status, out through the wrappers.
+type refusalError struct{ *jsonrpc.Refusal }
+
+func (e refusalError) Error() string { return e.Message }
+
+// handleAndRecord stands inside all wrappers, so that the session records what the backend has accepted.
+func (h *Handler) handleAndRecord(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+	s, stored := req.Session.(*session)
+	if !stored || req.ID == nil || !isRecorded(req.Method) {
+		return h.inner.Handle(ctx, req)
+	}
+	if refusal := s.record.Load().check(req, h.options.MaxRecordBytes); refusal != nil {
+		return nil, refusalError{refusal}
+	}
+	result, accepted, err := wrapping.Trace(ctx, h.inner, req)
+	switch {
+	case err != nil:
+		return nil, err
+	case accepted.Method == protocol.MethodInitialize:
+		s.initialize.Store(accepted) // recorded with the revision that the client is told
+	default:
+		if refusal := s.recordRequest(accepted); refusal != nil {
+			return nil, refusalError{refusal}
+		}
+	}
+	return result, nil
+}
+
+// finishInitialize records an accepted initialize before the client hears of it.
+func (c *call) finishInitialize(result outcome) outcome {
 	s, h := c.exchange.session, c.exchange.h
-	opening := c.Method == protocol.MethodInitialize && !s.record.Load().GetFirst
+	opening := s != nil && !s.record.Load().GetFirst
 	if opening && c.settled.Load() {
 		result = outcome{failure: errCancelled} // no client will ever use the session
 	}
 	if result.failure == nil {
-		if refusal := c.store(result.result); refusal != nil {
+		if refusal := c.recordInitialize(result.result); refusal != nil {
 			result = outcome{failure: refusal}
 		}
 	}
@@ -114,30 +163,45 @@ func (c *call) record(result outcome) outcome {
 	return result
 }
 
-func (c *call) store(result []byte) (refusal *jsonrpc.Refusal) {
-	s, h := c.exchange.session, c.exchange.h
-	req := c.Request
-	if chosen := jsonrpc.StringMember(result, "protocolVersion"); req.Method == protocol.MethodInitialize && chosen != "" {
-		if revision, _ := protocol.Lookup(chosen); !revision.Sessions {
+func (c *call) recordInitialize(result []byte) *jsonrpc.Refusal {
+	s, req := c.exchange.session, c.Request
+	if chosen := jsonrpc.StringMember(result, "protocolVersion"); chosen != "" {
+		if revision, _ := c.exchange.h.offer.Revisions.Find(chosen); !revision.Sessions {
 			return jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal,
-				"the backend chose protocol version %q, which is none that has sessions", jsonrpc.Clip(chosen))
+				"the backend chose protocol version %q, which is none that has sessions and is served", jsonrpc.Clip(chosen))
 		}
 		req.Revision = chosen
 	}
-	err := s.update(h.ctx, func(rec *record) bool {
-		refusal = rec.check(&req, h.options.MaxRecordBytes) // again: other calls may have changed it
-		rec.apply(&req)
+	if s == nil {
+		return nil
+	}
+	if accepted := s.initialize.Swap(nil); accepted != nil { // else a wrapper has answered
+		req.Params = accepted.Params
+	}
+	return s.recordRequest(&req)
+}
+
+func (s *session) recordRequest(req *backend.Request) (refusal *jsonrpc.Refusal) {
+	err := s.update(s.h.ctx, func(rec *record) bool {
+		refusal = rec.check(req, s.h.options.MaxRecordBytes) // again: other calls may have changed it
+		rec.apply(req)
 		return refusal == nil
 	})
 	if err != nil {
-		return h.storeRefusal(err)
+		return s.h.storeRefusal(err)
 	}
 	return refusal
 }
 
 // settle gives the call its outcome, unless it has one.
-func (c *call) settle(result outcome) {
+func (c *call) settle(result outcome) { c.settleAfter(nil, result) }
+
+// settleAfter is settle with a last message, if that is not nil, ahead of the response.
+func (c *call) settleAfter(message []byte, result outcome) {
 	c.settling.Do(func() {
+		if message != nil {
+			c.exchange.out.force(message)
+		}
 		c.outcome = result
 		c.settled.Store(true)
 		if c.exchange.unsettled.Add(-1) == 0 {
@@ -170,8 +234,13 @@ func (c *call) Notify(ctx context.Context, method string, params json.RawMessage
 	if err != nil {
 		return err
 	}
-	if method == protocol.MethodAcknowledged && c.exchange.isSubscription() {
-		return c.exchange.h.subscriptions.acknowledge(c, message, params)
+	if c.exchange.isSubscription() {
+		if method == protocol.MethodAcknowledged {
+			return c.exchange.h.subscriptions.acknowledge(c, message, params)
+		}
+		if held, err := c.exchange.h.subscriptions.holdBack(c, message); held {
+			return err
+		}
 	}
 	if err := c.send(ctx, message); !errors.Is(err, errAbandoned) {
 		return err
@@ -182,6 +251,12 @@ func (c *call) Notify(ctx context.Context, method string, params json.RawMessage
 // Call implements [backend.Client].
 func (c *call) Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 	s := c.exchange.session
+	if c.exchange.oneCall {
+		return nil, errSessionless
+	}
+	if s != nil && !c.exchange.flushes {
+		return nil, fmt.Errorf("the response writer cannot flush, so no request can reach the client: %w", errors.ErrUnsupported)
+	}
 	if s == nil {
 		return nil, fmt.Errorf("protocol version %s has no requests to the client: %w", c.Revision, errors.ErrUnsupported)
 	}

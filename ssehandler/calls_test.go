@@ -65,7 +65,7 @@ func TestNotificationsArriveBeforeTheResponse(t *testing.T) {
 		for i := 1; i <= 20; i++ {
 			assert.JSONEq(t, fmt.Sprintf(`{"progress":%d}`, i), string(r.Message().Params))
 		}
-		assert.JSONEq(t, `{"counted":20}`, string(r.Message().Result))
+		assert.Contains(t, string(r.Message().Result), `"counted":20}`)
 	})
 }
 

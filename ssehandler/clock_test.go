@@ -85,12 +85,12 @@ func TestASilentCallBecomesAStreamAfterAQuarterOfASecond(t *testing.T) {
 
 func TestAStatelessCallKeepsItsStatusOpenUntilAKeepAliveIsDue(t *testing.T) {
 	t.Parallel()
-	simulate(t, setup{Options: ssehandler.Options{KeepAlive: 10 * time.Second}}, func(t *testing.T, c *cluster) {
-		assert.Equal(t, "application/json", c.a.client.Stateless("1", "sleep", `{"ms":9999}`).Header.Get("Content-Type"))
+	simulate(t, setup{Options: ssehandler.Options{KeepAlive: 5 * time.Second}}, func(t *testing.T, c *cluster) {
+		assert.Equal(t, "application/json", c.a.client.Stateless("1", "sleep", `{"ms":4999}`).Header.Get("Content-Type"))
 		began := time.Now()
-		stream := c.a.client.Stateless("1", "sleep", `{"ms":25000}`)
-		assert.Equal(t, 10*time.Second, time.Since(began))
-		assert.Equal(t, openBlock+keepAliveBlock+"event: message\ndata: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n\n", stream.Text())
+		stream := c.a.client.Stateless("1", "sleep", `{"ms":12000}`)
+		assert.Equal(t, 5*time.Second, time.Since(began))
+		assert.Equal(t, openBlock+keepAliveBlock+"event: message\ndata: {\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"resultType\":\"complete\"}}\n\n", stream.Text())
 	})
 }
 

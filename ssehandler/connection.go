@@ -3,12 +3,12 @@ package ssehandler
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
 )
@@ -25,18 +25,28 @@ type connection struct {
 	deadlineSet time.Time
 }
 
-// checkFlusher refuses a stream whose events would sit in a buffer.
-func checkFlusher(w http.ResponseWriter) *jsonrpc.Refusal {
+// canFlush reports false for a writer in whose buffer events would sit. A
+// wrapper's Flush is only as good as that of the writer inside it.
+func canFlush(w http.ResponseWriter) bool {
+	switch innermost(w).(type) {
+	case http.Flusher, interface{ FlushError() error }:
+		return true
+	}
+	return false
+}
+
+// cannotFlush says what is wrong where canFlush is false.
+func cannotFlush(w http.ResponseWriter) string {
+	return fmt.Sprintf("the response writer %T cannot flush; give it a Flush or an Unwrap method", innermost(w))
+}
+
+func innermost(w http.ResponseWriter) http.ResponseWriter {
 	for {
-		switch wrapper := w.(type) {
-		case http.Flusher, interface{ FlushError() error }:
-			return nil
-		case interface{ Unwrap() http.ResponseWriter }:
-			w = wrapper.Unwrap()
-		default:
-			return jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal,
-				"streaming is unsupported: the response writer %T cannot flush; give it a Flush or an Unwrap method", w)
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			return w
 		}
+		w = wrapper.Unwrap()
 	}
 }
 
@@ -81,9 +91,10 @@ func (c *connection) message(id, data []byte) {
 	c.event(&sse.Event{ID: id, Type: "message", Data: data})
 }
 
-// prime gives the client an id to resume from, and the time to wait before it does.
+// prime gives the client an id to resume from. It has no retry field, at which
+// the official Java client's parser fails the stream.
 func (c *connection) prime(id []byte) {
-	c.event(&sse.Event{ID: id, Retry: c.h.options.Retry})
+	c.event(&sse.Event{ID: id})
 }
 
 // mark is prime for any client of a call's stream.
@@ -91,7 +102,7 @@ func (c *connection) mark(id []byte, primes bool) {
 	if primes {
 		c.prime(id)
 	} else {
-		c.event(&sse.Event{ID: id, Type: "message", Data: placeholder, Retry: c.h.options.Retry})
+		c.event(&sse.Event{ID: id, Type: "message", Data: placeholder})
 	}
 }
 
@@ -136,8 +147,8 @@ func (c *connection) flush(now time.Time) error {
 		return err
 	}
 	control := http.NewResponseController(c.w)
-	if err = control.Flush(); errors.Is(err, http.ErrNotSupported) {
-		// checkFlusher cannot see behind a wrapper that offers to flush, and it is too late to refuse.
+	if err = control.Flush(); errors.Is(err, http.ErrNotSupported) && canFlush(c.w) {
+		// canFlush cannot see behind a wrapper that offers to flush, and it is too late to refuse.
 		c.h.logger.ErrorContext(c.r.Context(), "mcpsse: a wrapped response writer cannot flush; give it a Flush or an Unwrap method")
 	}
 	if c.r.ProtoMajor > 1 {

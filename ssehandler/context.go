@@ -6,6 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
 // callContext is [context.WithCancelCause] over [context.WithoutCancel]: a call keeps
@@ -13,6 +16,7 @@ import (
 // rule. That pair is made only when someone waits for the end or finds that it has come.
 type callContext struct {
 	request context.Context
+	base    *backend.Request
 	ended   atomic.Bool
 	made    atomic.Bool // full is set
 
@@ -65,6 +69,9 @@ func (c *callContext) Err() error {
 
 // Value also serves package context, which looks for its own type after Done or a failed Err.
 func (c *callContext) Value(key any) any {
+	if key == (wrapping.BaseKey{}) {
+		return c.base
+	}
 	if c.made.Load() {
 		return c.full.Value(key)
 	}

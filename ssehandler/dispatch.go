@@ -9,7 +9,9 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/pending"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
 // dispatch deals with the responses and notifications of a POST in a session, in
@@ -17,8 +19,8 @@ import (
 func (s *session) dispatch(p post, version uint64) (*exchange, *jsonrpc.Refusal) {
 	rec := s.record.Load()
 	revision := rec.revision()
-	if p.body.Batch && !revision.Batches {
-		return nil, badRequest("protocol version %s has no batches: send one message a request", revision.Name)
+	if refusal := checkBatch(p.body, revision); refusal != nil {
+		return nil, refusal
 	}
 	x := newExchange(s.h, s, p, revision.Name)
 	if x != nil {
@@ -63,18 +65,37 @@ func (x *exchange) prepare(p post, rec *record) *jsonrpc.Refusal {
 			if x.session != nil && !rec.GetFirst { // even while its first one still runs
 				return repeatedInitialize()
 			}
-			requested := jsonrpc.StringMember(req.Params, "protocolVersion")
-			revision, ok := x.h.revisions.Negotiate(requested)
-			if !ok {
-				return x.h.revisions.Unsupported(requested, nil)
+			if refusal := x.h.negotiate(req); refusal != nil {
+				return refusal
 			}
-			req.Revision = revision.Name
 		}
 		if isRecorded(req.Method) {
 			if refusal := rec.check(req, x.h.options.MaxRecordBytes); refusal != nil {
 				return refusal
 			}
 		}
+	}
+	return nil
+}
+
+func checkBatch(body *jsonrpc.Body, revision protocol.Revision) *jsonrpc.Refusal {
+	if body.Batch && !revision.Batches {
+		return badRequest("protocol version %s has no batches: send one message a request", revision.Name)
+	}
+	return nil
+}
+
+// negotiate proposes a revision in an initialize request.
+func (h *Handler) negotiate(req *backend.Request) *jsonrpc.Refusal {
+	requested := jsonrpc.StringMember(req.Params, "protocolVersion")
+	revision, ok := h.offer.Revisions.Negotiate(requested)
+	if !ok {
+		return h.offer.Revisions.Unsupported(requested, nil)
+	}
+	req.Revision = revision.Name
+	if revision.Name != requested && requested != "" && len(h.options.Revisions) > 0 {
+		// An SDK negotiates from the params, and does not know of the option.
+		req.Params = jsonrpc.WithMember(req.Params, "protocolVersion", jsonrpc.AppendString(nil, revision.Name))
 	}
 	return nil
 }
@@ -105,7 +126,8 @@ func (s *session) notify(ctx context.Context, req backend.Request) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s.notifying.Add(1)
-	defer s.notifying.Add(-1)
+	ctx, release := pending.Track(ctx, func() { s.notifying.Add(-1) })
+	defer release()
 	w := s.watch(noStream)
 	defer s.unwatch(w)
 	for done := s.h.notify(ctx, req); ; {
@@ -125,7 +147,8 @@ func (h *Handler) notify(ctx context.Context, req backend.Request) (done <-chan 
 	return spawn(func() {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		h.invoke(ctx, &req)
+		lent := req
+		h.invoke(wrapping.WithBase(ctx, &req), &lent)
 	})
 }
 

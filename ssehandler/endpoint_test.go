@@ -32,7 +32,7 @@ func TestTheEndpointEventNamesAPathThatWorks(t *testing.T) {
 		"under a prefix":          {front: mounted, get: "/api/mcp/sse", want: "/api/mcp/sse?"},
 		"under a stripped prefix": {front: stripped, get: "/api/mcp/", want: "/api/mcp/?"},
 		"escaped":                 {front: stripped, get: "/api/a%2Fb%20c%0A", want: "/api/a%2Fb%20c%0A?"},
-		"with a query":            {get: "/mcp?x=1", want: "/mcp?"},
+		"with a query":            {get: "/mcp?x=1", want: "/mcp?x=1&"},
 		"that looks like a host":  {get: "//other/mcp", want: "/other/mcp?"},
 		"with no RequestURI":      {front: synthetic, get: "/mcp", want: "/mcp?"},
 		"configured":              {option: "/public", get: "/mcp", want: "/public?"},

@@ -25,6 +25,7 @@ func TestALossIsReportedOnTheStreamInTheLogAndToAHook(t *testing.T) {
 
 		stream = c.b.client.Resume(stream.LastID)
 		assert.Equal(t, ": lost 3 events: they were evicted from the store\n\n", stream.Block().Raw)
+		assert.Equal(t, "event: lost\ndata: {\"count\":3}\n\n", stream.Block().Raw, "a page cannot see the comment")
 		assert.Equal(t, id+"_4", stream.Block().ID)
 		assert.Equal(t, id+"_5", stream.Block().ID)
 		info := backend.StreamInfo{SessionID: id, Listening: true}
@@ -48,6 +49,7 @@ func TestAResponseOutlastsTheMessagesBeforeItEvenIfOversized(t *testing.T) {
 
 		stream = session.Resume(stream.LastID)
 		assert.Contains(t, stream.Block().Comment, "lost 2 events")
+		assert.Equal(t, "lost", stream.Block().Type)
 		assert.Len(t, stream.Message().Result, len(bulky(100<<10)))
 		assert.Equal(t, session.SessionID()+"_4", stream.Block().ID)
 	})

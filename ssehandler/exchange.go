@@ -18,6 +18,8 @@ type exchange struct {
 	session  *session // nil under 2026-07-28
 	version  uint64   // of the session's record when the POST arrived
 	jsonOnly bool     // the POST's response cannot be a stream
+	flushes  bool     // if not, neither can a GET's
+	oneCall  bool     // each call has a one-call session
 	calls    []call
 	first    [1]call // spares a single call its own allocation
 
@@ -37,7 +39,7 @@ func newExchange(h *Handler, s *session, p post, revision string) *exchange {
 	if count == 0 {
 		return nil
 	}
-	x := &exchange{h: h, session: s, jsonOnly: !p.accept.Stream}
+	x := &exchange{h: h, session: s, jsonOnly: !p.accept.Stream || !p.flushes, flushes: p.flushes}
 	x.unsettled.Store(int32(count))
 	if x.calls = x.first[:]; count > 1 {
 		x.calls = make([]call, count)
@@ -47,7 +49,7 @@ func newExchange(h *Handler, s *session, p post, revision string) *exchange {
 		if message := &p.body.Messages[i]; message.IsRequest() {
 			c := &x.calls[next]
 			c.Request, c.exchange = newRequest(p.r, message, revision, s, c), x
-			c.ctx.request = p.r.Context()
+			c.ctx.request, c.ctx.base = p.r.Context(), &c.Request
 			next++
 		}
 	}
@@ -61,7 +63,7 @@ func (x *exchange) admit() *jsonrpc.Refusal {
 		return shuttingDown()
 	}
 	if s == nil {
-		return h.load.admitStateless(&x.calls[0], h.options.MaxStatelessCalls)
+		return h.load.admitStateless(x.calls, h.options.MaxStatelessCalls)
 	}
 	if refusal := s.admit(x.calls); refusal != nil {
 		return refusal

@@ -25,6 +25,8 @@ type follower struct {
 
 	cursor    store.Cursor
 	replayEnd uint64 // events up to this one were waiting for a client that resumed
+	passed    int    // the messages that this connection has written, or reported lost
+	more      bool   // the last page was not the end
 	spent     bool   // the stream was finished, with nothing left, when it was claimed
 	owesID    bool   // the client would not come back to this call if the connection ended now
 	held      bool   // the store is owed a Release
@@ -142,7 +144,7 @@ func (f *follower) step(ctx context.Context) (more bool) {
 	if f.conn.flush(now) != nil {
 		return false
 	}
-	f.cursor.Seq, f.held = page.Next, !page.Finished
+	f.cursor.Seq, f.held, f.more = page.Next, !page.Finished, page.More
 	if page.More {
 		nudge(f.waiter.wake)
 	}
@@ -171,9 +173,15 @@ func (f *follower) stumble(err error, leaving bool, now time.Time) (more bool) {
 		f.held, f.owesID, f.suspects = !ended, f.owesID && !ended, nil
 	}
 	switch x := f.exchange; {
+	case ended && x == nil && f.more:
+		f.reportLoss(f.conn.r.Context(), 1, " or more: the session has ended")
+		f.farewell(f.cursor.Seq, s.h.options.Retry)
 	case ended && x != nil:
 		// The log went with the session, but this client can still be told.
 		x.abort(errSessionEnded)
+		if lost := x.out.count() - f.passed; lost > 0 {
+			f.reportLoss(f.conn.r.Context(), lost, ": the session has ended")
+		}
 		for _, response := range x.responses() {
 			f.conn.message(nil, response)
 		}
@@ -192,8 +200,7 @@ func (f *follower) stumble(err error, leaving bool, now time.Time) (more bool) {
 func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 	h, getFirst := f.session.h, f.session.record.Load().GetFirst
 	if lost := int(page.Next-f.cursor.Seq) - len(page.Events); lost > 0 {
-		f.conn.comment(fmt.Sprintf("lost %d events: they were evicted from the store", lost))
-		h.eventsLost(ctx, f.conn.info, lost)
+		f.reportLoss(ctx, lost, ": they were evicted from the store")
 	}
 	replayed, reached := 0, f.cursor.Seq
 	for _, event := range page.Events {
@@ -205,6 +212,7 @@ func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 		}
 		f.conn.message(id, event.Data)
 		f.active = now
+		f.passed++
 		if event.Seq <= f.replayEnd {
 			replayed++
 		}
@@ -215,6 +223,17 @@ func (f *follower) write(ctx context.Context, page *store.Page, now time.Time) {
 	if replayed > 0 {
 		h.eventsReplayed(ctx, f.conn.info, replayed)
 	}
+}
+
+// reportLoss tells the client and the operator. An EventSource hides comments
+// from its page, so a session that is not MCP gets an event as well.
+func (f *follower) reportLoss(ctx context.Context, count int, cause string) {
+	f.passed += count
+	f.conn.comment(fmt.Sprintf("lost %d events%s", count, cause))
+	if !f.session.record.Load().hasInitialized() {
+		f.conn.event(&sse.Event{Type: "lost", Data: fmt.Appendf(nil, `{"count":%d}`, count)})
+	}
+	f.session.h.eventsLost(ctx, f.conn.info, count)
 }
 
 // payID ends a connection with the id of the event numbered seq, if its client needs one.

@@ -1,8 +1,10 @@
 package ssehandler
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -17,10 +19,7 @@ import (
 const getFirstRevision = "2024-11-05"
 
 // openGetFirst creates the session of a GET that names none, and claims its stream.
-func (h *Handler) openGetFirst(w http.ResponseWriter, r *http.Request) (*follower, *jsonrpc.Refusal) {
-	if _, ok := h.revisions.Negotiate(getFirstRevision); !ok {
-		return nil, methodNotAllowed(w, http.MethodPost)
-	}
+func (h *Handler) openGetFirst(r *http.Request) (*follower, *jsonrpc.Refusal) {
 	s, refusal := h.createSession(r, true)
 	if refusal != nil {
 		return nil, refusal
@@ -40,22 +39,30 @@ func (h *Handler) openGetFirst(w http.ResponseWriter, r *http.Request) (*followe
 	return f, nil
 }
 
-// endpoint returns the URL to which the client is to POST.
+// endpoint returns the URL to which the client is to POST. It keeps the query
+// of the GET, which may carry a credential or choose a server.
 func (h *Handler) endpoint(r *http.Request, id string) string {
-	endpoint := h.options.Endpoint
-	if endpoint == "" {
-		public, err := url.ParseRequestURI(r.RequestURI) // routers strip prefixes from r.URL, but leave this
-		if err != nil {
-			public = r.URL
+	public, err := url.ParseRequestURI(r.RequestURI) // routers strip prefixes from r.URL, but leave this
+	if err != nil {
+		public = r.URL
+	}
+	// Two slashes would name another host.
+	path, query, _ := strings.Cut(cmp.Or(h.options.Endpoint, "/"+strings.TrimLeft(public.EscapedPath(), "/")), "?")
+	fixed, _ := url.ParseQuery(query)
+	if query != "" {
+		query += "&"
+	}
+	for pair := range strings.SplitSeq(public.RawQuery, "&") {
+		key, _, _ := strings.Cut(pair, "=")
+		if key, _ = url.QueryUnescape(key); pair != "" && key != protocol.QuerySession && !fixed.Has(key) {
+			query += notInQuery.ReplaceAllStringFunc(pair, url.QueryEscape) + "&"
 		}
-		endpoint = "/" + strings.TrimLeft(public.EscapedPath(), "/") // two slashes would name another host
 	}
-	separator := "?"
-	if strings.Contains(endpoint, "?") {
-		separator = "&"
-	}
-	return endpoint + separator + protocol.QuerySession + "=" + id
+	return path + "?" + query + protocol.QuerySession + "=" + id
 }
+
+// notInQuery matches what net/http lets through in a query, but a client could take for something else.
+var notInQuery = regexp.MustCompile(`[^!-~]|[#"<>\\]`)
 
 func closeEvent(retry time.Duration) *sse.Event {
 	return &sse.Event{Type: "close", Data: []byte(`{"status":"closed"}`), Retry: retry}

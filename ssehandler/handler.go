@@ -11,26 +11,26 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 	"github.com/mcpsse/mcpsse/store"
 )
 
 // Handler serves one MCP endpoint. It is one replica; call [Handler.Shutdown] to retire it.
 type Handler struct {
-	options   Options
-	limits    jsonrpc.Limits
-	revisions protocol.Revisions
-	store     store.Store
-	backend   backend.Handler
-	keeper    backend.SessionKeeper // nil if the backend is none
-	replica   string                // names this handler in stored records
+	options Options
+	limits  jsonrpc.Limits
+	offer   protocol.Offer
+	store   store.Store
+	inner   backend.Handler       // as New was given it
+	backend backend.Handler       // with the wrappers around it
+	keeper  backend.SessionKeeper // nil if the backend is none
+	replica string                // names this handler in stored records
 
 	// ctx is for work that outlives its request. It ends when Shutdown does.
 	ctx    context.Context
@@ -41,11 +41,13 @@ type Handler struct {
 	subscriptions subscriptions
 	load          workload
 	workers       workers
+	detaching     detachQueue
 	cohort        cohort
 	timers        sync.Pool // of stopped *time.Timer
 	unsubscribe   func()
 	sweeper       *time.Timer
 	retire        sync.Once
+	flushWarning  sync.Once
 }
 
 // New returns a handler for a backend. Its error names the option at fault.
@@ -65,24 +67,21 @@ func newHandler(b backend.Handler, options Options) (*Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	if namer, ok := b.(backend.OwnerNamer); ok && options.Owner == nil {
+	if namer, ok := wrapping.Find[backend.OwnerNamer](b); ok && options.Owner == nil {
 		options.Owner = namer.Owner
 	}
-	h := &Handler{options: options, limits: limits, store: options.Store, backend: b, replica: protocol.Random(8)}
+	h := &Handler{options: options, limits: limits, store: options.Store, inner: b, replica: protocol.Random(8)}
 	h.init(&options)
 	h.cohort.init()
 	h.load.quiet = make(chan struct{}, 1)
-	h.keeper, _ = b.(backend.SessionKeeper)
+	h.keeper, _ = wrapping.Find[backend.SessionKeeper](b)
 
-	var revisions []string
-	if lister, ok := b.(backend.RevisionLister); ok {
-		revisions = lister.Revisions()
+	if h.offer, err = protocol.NewOffer(options.Revisions, wrapping.Revisions(b), options.Sessionless, options.DisableHTTPSSE); err != nil {
+		return nil, err
 	}
-	if h.revisions, err = protocol.Select(revisions); err != nil {
-		return nil, fmt.Errorf("the backend's Revisions: %w", err)
-	}
+	h.backend = wrapping.Consistent(backend.HandlerFunc(h.handleAndRecord))
 	if options.Wrap != nil {
-		if h.backend = options.Wrap(b); h.backend == nil {
+		if h.backend = options.Wrap(h.backend); h.backend == nil {
 			return nil, errors.New("option Wrap returned nil")
 		}
 	}
@@ -113,14 +112,15 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer h.boundWrite(w) // net/http writes the rest after the handler
 	}
 
-	var refusal *jsonrpc.Refusal
-	switch r.Method {
-	case http.MethodPost:
+	refusal := h.offer.CheckMethod(w, r)
+	switch {
+	case refusal != nil:
+	case r.Method == http.MethodPost:
 		refusal = h.servePOST(w, r, stopping)
-	case http.MethodGet:
+	case r.Method == http.MethodGet:
 		refusal = h.serveGET(w, r, stopping)
 	default:
-		refusal = methodNotAllowed(w, http.MethodGet, http.MethodPost)
+		refusal = protocol.MethodNotAllowed(w, "", http.MethodGet, http.MethodPost)
 	}
 	if refusal != nil {
 		h.refused(r, refusal)
@@ -133,19 +133,13 @@ func (h *Handler) boundWrite(w http.ResponseWriter) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.options.WriteTimeout)) // not every writer has deadlines
 }
 
-// methodNotAllowed keeps in Allow what a middleware in front has put there.
-func methodNotAllowed(w http.ResponseWriter, methods ...string) *jsonrpc.Refusal {
-	allow := strings.Join(slices.Concat(methods, w.Header().Values("Allow")), ", ")
-	w.Header().Set("Allow", allow)
-	return jsonrpc.Refuse(http.StatusMethodNotAllowed, jsonrpc.CodeInvalidRequest, "method not allowed: use %s", allow)
-}
-
 // post is one POST on its way through the handler.
 type post struct {
-	w      http.ResponseWriter
-	r      *http.Request
-	body   *jsonrpc.Body
-	accept protocol.Accept
+	w       http.ResponseWriter
+	r       *http.Request
+	body    *jsonrpc.Body
+	accept  protocol.Accept
+	flushes bool
 }
 
 func (h *Handler) servePOST(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) *jsonrpc.Refusal {
@@ -153,14 +147,17 @@ func (h *Handler) servePOST(w http.ResponseWriter, r *http.Request, stopping <-c
 	if refusal != nil {
 		return refusal
 	}
-	stateless, refusal := h.revisions.Classify(r, body)
+	stateless, refusal := h.offer.Revisions.Classify(r, body)
 	if refusal != nil {
 		return refusal
 	}
-	p := post{w: w, r: r, body: body, accept: protocol.ParseAccept(r.Header["Accept"])}
-	if stateless {
+	p := post{w: w, r: r, body: body, accept: protocol.ParseAccept(r.Header["Accept"]), flushes: canFlush(w)}
+	switch {
+	case stateless:
 		refusal = h.serveStateless(p, stopping)
-	} else {
+	case !h.offer.Sessions:
+		refusal = h.serveSessionless(p)
+	default:
 		refusal = h.serveInSession(p, stopping)
 	}
 	if refusal != nil && refusal.Status != http.StatusNotFound { // see protocol.SessionNotFound
@@ -214,5 +211,8 @@ func (h *Handler) storeRefusal(err error) *jsonrpc.Refusal {
 		return protocol.SessionNotFound()
 	}
 	h.storeFailed(err)
+	if errors.Is(err, protocol.ErrFormat) {
+		return unavailable("the session was stored by another release: try again")
+	}
 	return protocol.StoreUnavailable()
 }

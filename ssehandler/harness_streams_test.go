@@ -27,7 +27,7 @@ func messageBlock(stream string, seq int, data string) string {
 }
 
 func primingBlock(stream string, seq int) string {
-	return fmt.Sprintf("id: %s_%d\ndata: \nretry: 5000\n\n", stream, seq)
+	return fmt.Sprintf("id: %s_%d\ndata: \n\n", stream, seq)
 }
 
 // streamOf returns an event id without its number.

@@ -128,7 +128,7 @@ func TestAnInitializeWhoseClientHasGoneLeavesNoSession(t *testing.T) {
 func TestASlowInitializeIsStillPlainJSON(t *testing.T) {
 	bubble(t, setup{}, func(t *testing.T, c *cluster) {
 		proceed := slowInitialize(c, false)
-		time.AfterFunc(10*time.Second, func() { close(proceed) })
+		time.AfterFunc(7*time.Second, func() { close(proceed) })
 		r := c.a.client.Post(mcptest.Initialize(revPriming))
 		assert.Equal(t, "application/json", r.Header.Get("Content-Type"))
 		assert.Equal(t, revPriming, r.Header.Get("Mcp-Protocol-Version"))

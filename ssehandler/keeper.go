@@ -3,6 +3,7 @@ package ssehandler
 import (
 	"errors"
 	"net/http"
+	"sync"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
@@ -29,14 +30,9 @@ func (s *session) attach(r *http.Request) *jsonrpc.Refusal {
 
 // attachFirst calls Attach, and then makes up for the Sync or Detach that could not come before its end.
 func (s *session) attachFirst(r *http.Request) *jsonrpc.Refusal {
-	h, before, err := s.h, s.record.Load(), errPanicked
-	apart(func() { h.guard("Attach", func() { err = h.keeper.Attach(r, s) }) })
-	if refused, _ := errors.AsType[*backend.Error](err); refused != nil {
-		return &jsonrpc.Refusal{Status: http.StatusBadRequest, Code: refused.Code, Message: refused.Message, Data: refused.Data}
-	}
-	if err != nil {
-		h.logger.ErrorContext(r.Context(), "mcpsse: Attach failed", h.sessionAttr(s.id), "error", err)
-		return jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal, "the backend could not take up the session")
+	before := s.record.Load()
+	if refusal := s.h.attachBackend(r, s); refusal != nil {
+		return refusal
 	}
 
 	s.mu.Lock()
@@ -49,6 +45,19 @@ func (s *session) attachFirst(r *http.Request) *jsonrpc.Refusal {
 	}
 	if !s.record.Load().sameState(before) {
 		go s.sync()
+	}
+	return nil
+}
+
+func (h *Handler) attachBackend(r *http.Request, s backend.Session) *jsonrpc.Refusal {
+	err := errPanicked
+	apart(func() { h.guard("Attach", func() { err = h.keeper.Attach(r, s) }) })
+	if refused, _ := errors.AsType[*backend.Error](err); refused != nil {
+		return &jsonrpc.Refusal{Status: http.StatusBadRequest, Code: refused.Code, Message: refused.Message, Data: refused.Data}
+	}
+	if err != nil {
+		h.logger.ErrorContext(r.Context(), "mcpsse: Attach failed", h.sessionAttr(s.ID()), "error", err)
+		return jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal, "the backend could not take up the session")
 	}
 	return nil
 }
@@ -77,4 +86,42 @@ func spawn(f func()) <-chan struct{} {
 		f()
 	}()
 	return done
+}
+
+// maxDetaching is how many goroutines work off a detachQueue.
+const maxDetaching = 8
+
+// detachQueue detaches sessions in the background. Shutdown waits for it.
+type detachQueue struct {
+	mu      sync.Mutex
+	waiting []*session
+	running int
+}
+
+func (q *detachQueue) add(s *session) {
+	s.h.load.enter()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.waiting = append(q.waiting, s); q.running < maxDetaching {
+		q.running++
+		go func() {
+			for s := q.next(); s != nil; s = q.next() {
+				s.detach()
+				s.h.load.leave()
+			}
+		}()
+	}
+}
+
+func (q *detachQueue) next() *session {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		q.waiting = nil
+		q.running--
+		return nil
+	}
+	s := q.waiting[0]
+	q.waiting[0], q.waiting = nil, q.waiting[1:]
+	return s
 }

@@ -34,11 +34,24 @@ type Options struct {
 	// RevealSessionID logs session ids, which are secrets, and not their digests.
 	RevealSessionID bool
 
+	// Revisions limits the protocol revisions that are negotiated, discovered and
+	// served, such as "2025-11-25". The default is all that the backend speaks.
+	Revisions []string
+	// Sessionless serves the revisions that have sessions without any, for serverless
+	// hosts and platforms with their own session ids. Initialize gives no id, any id
+	// is ignored, GET and DELETE get 405, and no request uses the store. A call then
+	// ends with its connection, and cannot make requests to the client.
+	Sessionless bool
+	// DisableHTTPSSE answers a GET that names no session with 405, where it would
+	// open an HTTP+SSE session.
+	DisableHTTPSSE bool
+
 	// Label is a part of every session id: up to 64 letters, digits and hyphens.
 	// The default is "mcp".
 	Label string
 	// Endpoint is the path or URL to which HTTP+SSE clients are told to POST. Set it
 	// behind a proxy that rewrites paths. The default is the path of their GET.
+	// The query of their GET is added to either.
 	Endpoint string
 
 	// KeepAlive is the silence after which a stream gets a comment. The default is 30 seconds.
@@ -67,8 +80,8 @@ type Options struct {
 	// MaxSessionCalls bounds one session's running calls on one replica, and its
 	// notifications in hand apart from them (429). The default is 256.
 	MaxSessionCalls int
-	// MaxStatelessCalls bounds this replica's running calls that have no session
-	// (503). The default is 50,000.
+	// MaxStatelessCalls bounds this replica's running calls that have no session,
+	// and its notifications without one apart from them (503). The default is 50,000.
 	MaxStatelessCalls int
 	// MaxRecordBytes bounds what is stored of a session, which is mostly its
 	// initialize params and subscriptions (413). The default is 256 KiB.
@@ -88,6 +101,12 @@ type Options struct {
 const (
 	// quickCall is how long a silent call may run and still be answered as plain JSON.
 	quickCall = 250 * time.Millisecond
+	// headerDelay is how long a silent call whose status depends on its outcome may
+	// hold back the headers. Many gateways give up after ten seconds.
+	headerDelay = 8 * time.Second
+	// outageWait is how long a reconnecting client is kept waiting for the store
+	// before it is told to come back, perhaps to a replica that can reach it.
+	outageWait = time.Minute
 	// lookAgain is how long a waiter relies on signals before it reads the store anyway.
 	lookAgain = 5 * time.Second
 	// storeRetry is the pause after the store has failed.

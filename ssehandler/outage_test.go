@@ -64,6 +64,15 @@ func TestAGETFirstRequestThatTheStoreFailsLeavesNothingBehind(t *testing.T) {
 	})
 }
 
+// afterTheWait returns what follows the keep-alives of a stream that has waited for the store in vain.
+func afterTheWait(t *testing.T, stream *mcptest.Response) string {
+	t.Helper()
+	require.Equal(t, openBlock, stream.Block().Raw)
+	first, waited := pastKeepAlives(t, stream)
+	assert.GreaterOrEqual(t, waited, time.Minute)
+	return first.Raw + stream.Text()
+}
+
 func TestAReconnectingGETIsToldToComeBackInAnOutage(t *testing.T) {
 	t.Parallel()
 	simulate(t, setup{}, func(t *testing.T, c *cluster) {
@@ -76,9 +85,9 @@ func TestAReconnectingGETIsToldToComeBackInAnOutage(t *testing.T) {
 			c.b.store.fail(failing)
 			away := plain.At(c.b.url).Get()
 			assert.Equal(t, http.StatusOK, away.StatusCode)
-			assert.Equal(t, sentAway+retryBlock, away.Text(), failing)
-			assert.Equal(t, sentAway+primingBlock(primed.SessionID(), 1), primed.At(c.b.url).Resume(cursor).Text(), failing)
-			assert.Equal(t, sentAway+retryBlock, c.b.client.With("Mcp-Protocol-Version", revPriming).Resume(stream.LastID).Text(),
+			assert.Equal(t, sentAway+retryBlock, afterTheWait(t, away), failing)
+			assert.Equal(t, sentAway+primingBlock(primed.SessionID(), 1)+retryBlock, afterTheWait(t, primed.At(c.b.url).Resume(cursor)), failing)
+			assert.Equal(t, sentAway+retryBlock, afterTheWait(t, c.b.client.With("Mcp-Protocol-Version", revPriming).Resume(stream.LastID)),
 				"an HTTP+SSE client of any revision takes empty data for a message")
 		}
 	})
@@ -89,7 +98,7 @@ func TestAGETThatIsSentAwayHoldsUpNoCall(t *testing.T) {
 	simulate(t, smallLog, func(t *testing.T, c *cluster) {
 		session, _ := c.a.client.GetFirst()
 		c.b.store.fail("Update")
-		require.Equal(t, sentAway+retryBlock, session.At(c.b.url).Get().Text())
+		require.Equal(t, sentAway+retryBlock, afterTheWait(t, session.At(c.b.url).Get()))
 		session.Post(rpc("hold", `{"n":120,"pad":8192}`))
 		synctest.Wait()
 		assert.Len(t, c.script.holds, 1)

@@ -28,6 +28,7 @@ type outbox struct {
 	wake      chan struct{} // see ready
 	contents  parcel
 	bytes     int
+	added     int
 	room      chan struct{} // closed by the next take; nil while no sender waits
 	abandoned bool
 	slab      []byte // what reserve has yet to hand out
@@ -102,6 +103,20 @@ func (o *outbox) offer(message []byte) bool {
 	return true
 }
 
+// force adds a message, whether or not there is room.
+func (o *outbox) force(message []byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	_ = o.add(message) // whoever has had the response wants no more
+}
+
+// count returns how many messages were ever added.
+func (o *outbox) count() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.added
+}
+
 func (o *outbox) add(message []byte) error {
 	if o.contents.last {
 		return backend.ErrClosed
@@ -114,6 +129,7 @@ func (o *outbox) add(message []byte) error {
 	}
 	o.contents.messages = append(o.contents.messages, message)
 	o.bytes += len(message)
+	o.added++
 	return nil
 }
 

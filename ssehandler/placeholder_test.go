@@ -13,7 +13,7 @@ import (
 var placeholderData = mcptest.Notification("notifications/cancelled", `{"requestId":"none"}`)
 
 func placeholderBlock(id string) string {
-	return "id: " + id + "\nevent: message\ndata: " + placeholderData + "\nretry: 5000\n\n"
+	return "id: " + id + "\nevent: message\ndata: " + placeholderData + "\n\n"
 }
 
 func TestAResumedConnectionThatWouldEndWithoutAnIDRepeatsTheLast(t *testing.T) {
@@ -32,6 +32,6 @@ func TestAResumedConnectionThatWouldEndWithoutAnIDRepeatsTheLast(t *testing.T) {
 		assert.Equal(t, http.StatusNoContent, elsewhere.Resume(stream.LastID).StatusCode)
 
 		c.b.store.fail()
-		assert.Equal(t, sentAway+placeholderBlock(id), elsewhere.Resume(id).Text())
+		assert.Equal(t, sentAway+placeholderBlock(id)+retryBlock, afterTheWait(t, elsewhere.Resume(id)))
 	})
 }

@@ -102,6 +102,7 @@ func (s *trackedStream) listen(via *mcptest.Client) {
 
 // readPastDeletion wants the connection to end, with nothing wrong before that.
 func (s *trackedStream) readPastDeletion() {
+	s.mayLose = true // what was unread went with the session
 	for s.conn != nil {
 		block, err := s.conn.Next()
 		switch {

@@ -39,7 +39,7 @@ func decodeRecord(stored store.Session) (*record, error) {
 	rec := &record{}
 	err := json.Unmarshal(stored.Data, rec)
 	if rec.Format != recordFormat && (rec.Format != 0 || err == nil) {
-		return nil, fmt.Errorf("a session record has format version %d, and this release reads version %d", rec.Format, recordFormat)
+		return nil, fmt.Errorf("%w: a session record has format version %d, and this release reads version %d", protocol.ErrFormat, rec.Format, recordFormat)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("a session record is damaged: %w", err)

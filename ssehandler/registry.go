@@ -86,6 +86,9 @@ func (h *Handler) findSession(r *http.Request, id string) (*session, uint64, *js
 		return nil, 0, h.storeRefusal(err)
 	}
 	s, refusal := h.takeUp(r, known, stored, nil)
+	if refusal == nil { // the session may be from a replica with other options
+		refusal = h.offer.Revisions.CheckSessionHeader(s.record.Load().Revision)
+	}
 	return s, stored.Version, refusal
 }
 
@@ -149,7 +152,11 @@ func (h *Handler) end(ctx context.Context, id string, reason backend.EndReason) 
 // removed follows this replica's removal of a session from the store. The
 // others hear by a signal, or when they next look.
 func (h *Handler) removed(ctx context.Context, stored store.Session, reason backend.EndReason) {
-	h.letGo(stored.ID)
+	if s := h.sessions.get(stored.ID); s != nil && reason == backend.EndExpired {
+		s.releaseInBackground()
+	} else if s != nil {
+		s.release(nil)
+	}
 	if rec, err := decodeRecord(stored); err == nil && (rec.GetFirst || rec.hasInitialized()) {
 		h.sessionEnded(ctx, rec.info(stored.ID), reason)
 	}
@@ -173,7 +180,11 @@ func (h *Handler) startSweeper() {
 			}
 		}
 	})
-	h.sweeper.Reset(h.options.pace())
+	if h.offer.Sessions {
+		h.sweeper.Reset(h.options.pace())
+	} else {
+		h.sweeper.Stop()
+	}
 }
 
 // receive acts on a signal of the store, and so must not block.

@@ -78,9 +78,6 @@ func (x *exchange) refusal(byCode bool) *jsonrpc.Refusal {
 // streamDirect writes the outbox to the POST as events without ids, which cannot be resumed.
 func (x *exchange) streamDirect(p post, stop <-chan struct{}) *jsonrpc.Refusal {
 	defer x.abandon()
-	if refusal := checkFlusher(p.w); refusal != nil {
-		return refusal
-	}
 	conn := x.h.connect(p.w, p.r, x.streamInfo())
 	defer conn.close()
 	x.connected.Store(true)
@@ -105,7 +102,7 @@ func (x *exchange) streamDirect(p post, stop <-chan struct{}) *jsonrpc.Refusal {
 		case <-keepAlive.C:
 		case <-stop:
 			stop = nil
-			x.endSubscription()
+			x.h.subscriptions.end(&x.calls[0], outcome{})
 		case <-p.r.Context().Done():
 			return nil
 		}

@@ -15,7 +15,7 @@ import (
 // serveGET keeps the long wait out of the frames that prepare it, since the
 // stack of an idle stream is most of what it costs.
 func (h *Handler) serveGET(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) *jsonrpc.Refusal {
-	f, refusal := h.openGET(w, r)
+	f, refusal := h.openGET(w, r, stopping)
 	if f != nil {
 		defer f.session.unwatch(f.waiter)
 		f.serve(w, r, stopping)
@@ -24,23 +24,24 @@ func (h *Handler) serveGET(w http.ResponseWriter, r *http.Request, stopping <-ch
 }
 
 // openGET returns a follower to serve, a refusal, or neither if it has answered.
-func (h *Handler) openGET(w http.ResponseWriter, r *http.Request) (*follower, *jsonrpc.Refusal) {
+func (h *Handler) openGET(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) (*follower, *jsonrpc.Refusal) {
 	if refusal := protocol.ParseAccept(r.Header["Accept"]).Check(true); refusal != nil {
 		return nil, refusal
 	}
-	if refusal := checkFlusher(w); refusal != nil {
-		return nil, refusal
+	if !canFlush(w) {
+		h.flushWarning.Do(func() { h.logger.WarnContext(r.Context(), "mcpsse: every GET gets 405, because "+cannotFlush(w)) })
+		return nil, protocol.MethodNotAllowed(w, cannotFlush(w), http.MethodPost)
 	}
 	from, resuming, refusal := startingPoint(r)
 	if refusal != nil {
 		return nil, refusal
 	}
 	if from.Stream.Session == "" {
-		return h.openGetFirst(w, r)
+		return h.openGetFirst(r)
 	}
 	revision, refusal := protocol.RevisionHeader(r.Header)
 	if refusal == nil {
-		refusal = h.revisions.CheckSessionHeader(revision)
+		refusal = h.offer.Revisions.CheckSessionHeader(revision)
 	}
 	if refusal != nil {
 		return nil, refusal
@@ -49,8 +50,7 @@ func (h *Handler) openGET(w http.ResponseWriter, r *http.Request) (*follower, *j
 	f, refusal := h.reopen(r, from, resuming)
 	switch {
 	case refusal != nil && refusal.Status == http.StatusServiceUnavailable:
-		h.sendAway(w, r, from, resuming, revision)
-		return nil, nil
+		return h.awaitStore(w, r, from, resuming, revision, refusal, stopping), nil
 	case refusal == nil && f == nil:
 		w.WriteHeader(http.StatusNoContent) // an empty 200 would make TypeScript clients reconnect for ever
 	}
@@ -60,7 +60,10 @@ func (h *Handler) openGET(w http.ResponseWriter, r *http.Request) (*follower, *j
 // startingPoint returns the stream that a GET asks for, and whether it names an event to go on from.
 func startingPoint(r *http.Request) (from store.EventID, resuming bool, refusal *jsonrpc.Refusal) {
 	id, refusal := protocol.SessionID(r)
-	last := r.Header.Get(protocol.HeaderLastEventID)
+	var last string
+	if refusal == nil {
+		last, refusal = protocol.LastEventID(r.Header)
+	}
 	if refusal != nil || last == "" {
 		return store.EventID{Stream: store.StreamID{Session: id}}, false, refusal
 	}
@@ -68,8 +71,6 @@ func startingPoint(r *http.Request) (from store.EventID, resuming bool, refusal 
 	switch {
 	case err != nil:
 		refusal = badRequest("Last-Event-ID is %v", err)
-	case len(r.Header[protocol.HeaderLastEventID]) > 1:
-		refusal = badRequest("Last-Event-ID is repeated: send one")
 	case id != "" && id != from.Stream.Session:
 		refusal = badRequest("Last-Event-ID belongs to another session")
 	case strings.HasPrefix(from.Stream.Name, answerPrefix):
@@ -111,19 +112,42 @@ func (h *Handler) reopen(r *http.Request, from store.EventID, resuming bool) (*f
 	}
 }
 
-// sendAway asks a reconnecting client to try again later. It does so with a
-// stream that ends at once, because go-sdk's client gives up on a 503 here.
-func (h *Handler) sendAway(w http.ResponseWriter, r *http.Request, from store.EventID, resuming bool, revisionName string) {
+// awaitStore keeps a reconnecting client on a stream while the store is down, because
+// go-sdk's client gives up on a 503 here, and on a few streams in a row that bring no event.
+// It returns a follower for the same response, or nil if it has told the client to come back.
+func (h *Handler) awaitStore(w http.ResponseWriter, r *http.Request, from store.EventID, resuming bool, revisionName string,
+	refusal *jsonrpc.Refusal, stopping <-chan struct{},
+) *follower {
 	conn := h.connect(w, r, backend.StreamInfo{Listening: from.Stream.Name == ""})
 	defer conn.close()
+	began, pause := time.Now(), storeRetry
+	for isOutage(refusal) && time.Since(began) < outageWait && conn.flush(time.Now()) == nil {
+		select {
+		case <-time.After(min(pause, conn.untilKeepAlive(time.Now()))):
+			var f *follower
+			if f, refusal = h.reopen(r, from, resuming); f != nil {
+				return f
+			}
+			pause = min(2*pause, lookAgain)
+		case <-stopping:
+			refusal = nil
+		case <-r.Context().Done():
+			return nil
+		}
+	}
+	// Any other outcome needs a status, which only the next request can get.
 	conn.comment("unavailable: reconnect later")
 	// The record is out of reach. An HTTP+SSE client may name any revision, but sends no session header.
 	streamable := r.Header.Get(protocol.HeaderSession) != ""
 	revision, _ := protocol.Lookup(revisionName)
 	if primes := streamable && revision.Priming; resuming && (primes || from.Stream.Name != "") {
 		conn.mark([]byte(from.String()), primes) // SDK clients remember an id for one connection only
-	} else {
-		conn.retry(h.options.Retry)
 	}
+	conn.retry(h.options.Retry)
 	_ = conn.flush(time.Now()) // the connection ends either way
+	return nil
+}
+
+func isOutage(refusal *jsonrpc.Refusal) bool {
+	return refusal != nil && refusal.Message == protocol.StoreUnavailable().Message
 }

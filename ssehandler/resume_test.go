@@ -236,7 +236,7 @@ func TestDisconnectDoesNothingWhereTheClientCouldNotResume(t *testing.T) {
 				time.Sleep(time.Second)
 				call.release()
 			}()
-			assert.JSONEq(t, `{"released":true}`, string(post().Reply().Result), name)
+			assert.Contains(t, string(post().Reply().Result), `"released":true`, name)
 		}
 	})
 }

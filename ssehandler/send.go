@@ -96,7 +96,7 @@ func (h *Handler) Delete(r *http.Request, sessionID string) error {
 // replicas, and waits for none of them. Params are a JSON object or nil.
 //
 // Sessions get it whether or not they are connected, except that
-// notifications/resources/updated goes only to subscribers of its URI, and
+// notifications/resources/updated goes only to subscribers of its URI or of one above it, and
 // notifications/message spares those whose log level is higher. A
 // subscriptions/listen stream gets what its acknowledged filter names.
 func (h *Handler) Broadcast(ctx context.Context, method string, params json.RawMessage) error {
@@ -108,6 +108,9 @@ func (h *Handler) Broadcast(ctx context.Context, method string, params json.RawM
 	h.subscriptions.deliver(n) // these need no store, so an outage does not keep them waiting
 	if err := h.store.Publish(ctx, append([]byte(h.replica+" "), message...)); err != nil {
 		return err
+	}
+	if !h.offer.Sessions {
+		return nil
 	}
 	return h.store.AppendAll(ctx, message, n.isFor)
 }
@@ -148,6 +151,9 @@ func (n *notification) isFor(stored store.Session) bool {
 	if n.method == protocol.MethodLog {
 		return slices.Index(logLevels, n.level) >= slices.Index(logLevels, rec.LogLevel)
 	}
-	_, subscribed := slices.BinarySearch(rec.Subscriptions, n.uri)
-	return subscribed
+	return n.updatesAny(rec.Subscriptions)
+}
+
+func (n *notification) updatesAny(subscriptions []string) bool {
+	return slices.ContainsFunc(subscriptions, func(uri string) bool { return protocol.Covers(uri, n.uri) })
 }

@@ -108,18 +108,14 @@ func TestAWriterThatCannotFlushGetsAClearError(t *testing.T) {
 	front := wrapWriter(func(w http.ResponseWriter) http.ResponseWriter { return unwrappingWriter{opaqueWriter{w}} })
 	simulate(t, setup{Front: front}, func(t *testing.T, c *cluster) {
 		session := c.a.client.Session(revPlain)
-		for name, refused := range map[string]*mcptest.Response{
-			"GET-first": c.a.client.Get(),
-			"listening": session.Get(),
-			"call":      session.Post(rpc("hold", `{"n":1}`)),
-			"stateless": c.a.client.Stateless("1", "hold", `{"n":1}`),
+		for status, refused := range map[int]*mcptest.Response{
+			http.StatusMethodNotAllowed:    c.a.client.Get(),
+			http.StatusInternalServerError: c.a.client.Stateless("1", "subscriptions/listen", "{}"),
 		} {
-			assert.Equal(t, http.StatusInternalServerError, refused.StatusCode, name)
-			assert.Contains(t, refused.Reply().Error.Message, "opaqueWriter cannot flush", name)
+			assert.Equal(t, status, refused.StatusCode)
+			assert.Contains(t, refused.Reply().Error.Message, "opaqueWriter cannot flush")
 		}
-		receive(t, c.script.held(t).ctx.Done())
-		receive(t, c.script.held(t).ctx.Done())
-		assert.Regexp(t, "level=ERROR.*cannot flush", c.logs())
+		assert.Regexp(t, "level=WARN.*opaqueWriter cannot flush", c.logs())
 		assert.Nil(t, session.Post(rpc("ping", "")).Reply().Error, "plain JSON needs no flush")
 	})
 }

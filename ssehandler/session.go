@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/store"
 )
@@ -15,10 +16,11 @@ import (
 // session is this replica's part in a stored session: the calls that it runs,
 // the streams that it reads, and the newest record that it has seen.
 type session struct {
-	h         *Handler
-	id, owner string
-	record    atomic.Pointer[record]
-	notifying atomic.Int32 // notifications that are with the backend
+	h          *Handler
+	id, owner  string
+	record     atomic.Pointer[record]
+	initialize atomic.Pointer[backend.Request] // as the backend has accepted it, until it is recorded
+	notifying  atomic.Int32                    // notifications that are with the backend
 
 	attachOnce    sync.Once
 	attachRefusal *jsonrpc.Refusal // written under attachOnce
@@ -66,6 +68,19 @@ func (s *session) markUsed() bool {
 // release lets go of the session on this replica, unless keep, which runs under
 // the session's lock and may be nil, objects. Calls that still run here fail.
 func (s *session) release(keep func() bool) {
+	if s.releaseOnly(keep) {
+		s.detach()
+	}
+}
+
+// releaseInBackground is release for a caller with many sessions to go, which a slow Detach must not hold up.
+func (s *session) releaseInBackground() {
+	if s.releaseOnly(nil) {
+		s.h.detaching.add(s)
+	}
+}
+
+func (s *session) releaseOnly(keep func() bool) (detach bool) {
 	h := s.h
 	h.sessions.mu.Lock()
 	s.mu.Lock()
@@ -80,16 +95,14 @@ func (s *session) release(keep func() bool) {
 	s.mu.Unlock()
 	h.sessions.mu.Unlock()
 	if !releasing {
-		return
+		return false
 	}
 
 	for _, c := range calls {
 		c.abort(errSessionEnded)
 	}
 	s.wakeAll()
-	if attached {
-		s.detach()
-	}
+	return attached
 }
 
 // sessionReleased is no 404, since the session may live on elsewhere. A second try finds out.

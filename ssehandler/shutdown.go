@@ -28,7 +28,8 @@ func (h *Handler) Drain() {
 // Shutdown retires this replica and leaves stored sessions intact. New calls and
 // sessions get 503, listening streams end with a retry hint, and running calls
 // finish; their clients can still answer, cancel and resume meanwhile. If ctx
-// ends first, the remaining calls fail and Shutdown returns the context's error.
+// ends first, the remaining calls fail and Shutdown returns the context's error,
+// as it does if the backend is still detaching sessions then.
 //
 // [http.Server.Shutdown] alone ends listening streams too, but does not wait
 // for a call whose client has disconnected.
@@ -50,10 +51,16 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 		h.workers.dismiss(true)
 		h.unsubscribe()
 		for _, s := range h.sessions.all() {
-			s.release(nil)
+			s.releaseInBackground()
+		}
+		for _, signal := range h.load.servers.Range {
+			signal.(*stopSignal).handler.Store(nil)
 		}
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	return h.load.await(ctx)
 }
 
 func (h *Handler) runningCalls() []*call {
@@ -77,6 +84,7 @@ type workload struct {
 	refusing    atomic.Bool   // Shutdown has begun
 	draining    atomic.Bool   // Drain has been called
 	anyStopping atomic.Bool   // the handler, or one of its servers, is shutting down
+	notifying   atomic.Int32  // notifications without a session that are with the backend
 	servers     sync.Map      // *http.Server to *stopSignal
 
 	mu        sync.Mutex
@@ -86,6 +94,9 @@ type workload struct {
 type stopSignal struct {
 	once sync.Once
 	c    chan struct{}
+	// handler is nil after Shutdown. A server never forgets a func that was
+	// registered with it, and must not keep a retired handler alive by that.
+	handler atomic.Pointer[Handler]
 }
 
 func (l *workload) enter() { l.busy.Add(1) }
@@ -108,13 +119,15 @@ func (l *workload) await(ctx context.Context) error {
 	return nil
 }
 
-func (l *workload) admitStateless(c *call, limit int) *jsonrpc.Refusal {
+func (l *workload) admitStateless(calls []call, limit int) *jsonrpc.Refusal {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.stateless) >= limit {
+	if len(l.stateless)+len(calls) > limit {
 		return unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", limit)
 	}
-	c.place, l.stateless = len(l.stateless), append(l.stateless, c)
+	for i := range calls {
+		calls[i].place, l.stateless = len(l.stateless), append(l.stateless, &calls[i])
+	}
 	return nil
 }
 
@@ -137,13 +150,22 @@ func (h *Handler) stopping(r *http.Request) <-chan struct{} {
 	}
 	known, raced := h.load.servers.LoadOrStore(server, &stopSignal{c: make(chan struct{})})
 	signal := known.(*stopSignal)
-	if server != nil && !raced {
-		server.RegisterOnShutdown(func() { h.stop(signal) })
+	if server != nil && !raced && h.ctx.Err() == nil {
+		signal.register(server, h)
 	}
 	if h.load.draining.Load() {
 		h.stop(signal)
 	}
 	return signal.c
+}
+
+func (signal *stopSignal) register(server *http.Server, h *Handler) {
+	signal.handler.Store(h)
+	server.RegisterOnShutdown(func() {
+		if h := signal.handler.Load(); h != nil {
+			h.stop(signal)
+		}
+	})
 }
 
 // stop wakes the followers too, so that thousands of them need not all wait on the one channel.

@@ -109,7 +109,7 @@ func TestAStatelessCallCanNeitherAskNorDisconnect(t *testing.T) {
 		synctest.Wait()
 		held.release()
 		assert.Equal(t, "notifications/progress", r.Message().Method)
-		assert.JSONEq(t, `{"released":true}`, string(r.Message().Result))
+		assert.JSONEq(t, `{"resultType":"complete","released":true}`, string(r.Message().Result))
 	})
 }
 

@@ -47,9 +47,12 @@ func (x *exchange) serveStreamable(p post, stopping <-chan struct{}) *jsonrpc.Re
 		if refusal := x.refusal(false); refusal != nil {
 			return refusal
 		}
-		if x.jsonOnly || p.accept.JSON && !x.anyCancelled() {
+		if p.accept.JSON && (x.jsonOnly || !x.anyCancelled()) {
 			x.writeJSON(p)
 			return nil
+		}
+		if !p.flushes {
+			return x.streamDirect(p, nil)
 		}
 	}
 	return x.streamResumable(p, stopping)
@@ -66,10 +69,6 @@ func (x *exchange) anyCancelled() bool {
 
 // streamResumable gives the exchange a stream in the store, and makes the POST its first holder.
 func (x *exchange) streamResumable(p post, stopping <-chan struct{}) *jsonrpc.Refusal {
-	if refusal := checkFlusher(p.w); refusal != nil {
-		x.abort(errCancelled)
-		return refusal
-	}
 	s := x.session
 	relay := newRelay(x, protocol.Random(8))
 	_, err := relay.open(x.h.ctx)

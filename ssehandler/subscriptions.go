@@ -2,7 +2,7 @@ package ssehandler
 
 import (
 	"encoding/json"
-	"slices"
+	"errors"
 	"sync"
 
 	"github.com/mcpsse/mcpsse/backend"
@@ -29,7 +29,7 @@ type subscription struct {
 }
 
 func (x *exchange) isSubscription() bool {
-	return x.session == nil && x.calls[0].Method == protocol.MethodListen
+	return x.session == nil && !x.oneCall && x.calls[0].Method == protocol.MethodListen
 }
 
 // acknowledge sends the acknowledgement and begins to deliver in one step, so
@@ -46,8 +46,29 @@ func (s *subscriptions) acknowledge(c *call, message, params []byte) error {
 	if c.settled.Load() || !c.exchange.out.offer(message) {
 		return backend.ErrClosed
 	}
+	for _, early := range c.early {
+		c.exchange.out.offer(early)
+	}
+	c.early = nil
 	s.open.Set(c, sub)
 	return nil
+}
+
+// maxEarly bounds what is held back for an acknowledgement.
+const maxEarly = 256
+
+// holdBack keeps a message that would precede the acknowledgement, and reports whether this is one.
+func (s *subscriptions) holdBack(c *call, message []byte) (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.open.Get(c) != nil || c.settled.Load():
+		return false, nil
+	case len(c.early) == maxEarly:
+		return true, errors.New("the subscription has not been acknowledged")
+	}
+	c.early = append(c.early, message)
+	return true, nil
 }
 
 // remove follows the settling of the call, so no acknowledgement can add it again.
@@ -66,7 +87,7 @@ func (sub *subscription) wants(n *notification) bool {
 	case protocol.MethodResourcesChanged:
 		return sub.Resources
 	case protocol.MethodResourceUpdated:
-		return slices.Contains(sub.URIs, n.uri)
+		return n.updatesAny(sub.URIs)
 	}
 	return false
 }
@@ -83,21 +104,30 @@ func (s *subscriptions) deliver(n *notification) {
 		}
 		params := jsonrpc.WithMember(n.params, "_meta", jsonrpc.WithMember(meta, protocol.MetaSubscription, c.ID))
 		if message, err := jsonrpc.Request(nil, n.method, params); err == nil && !c.exchange.out.offer(message) {
-			c.abort(errTooSlow)
+			c.endSubscription(outcome{failure: errTooSlow})
 			go c.exchange.h.eventsLost(&c.ctx, c.exchange.streamInfo(), 1)
 		}
 	}
 }
 
-// endSubscription ends a subscription on the server's initiative. The
-// specification asks for both a cancellation and a result.
-func (x *exchange) endSubscription() {
-	c := &x.calls[0]
+// end ends a subscription on the server's initiative. One that was refused, and so never began, just gets its error.
+func (s *subscriptions) end(c *call, result outcome) {
+	s.mu.RLock()
+	acknowledged := s.open.Get(c) != nil
+	s.mu.RUnlock()
+	if acknowledged || result.failure == nil {
+		c.endSubscription(result)
+	}
+}
+
+// endSubscription sends both a cancellation and a response, as the specification asks.
+func (c *call) endSubscription(result outcome) {
 	meta := jsonrpc.WithMember(nil, protocol.MetaSubscription, c.ID)
 	params := jsonrpc.WithMember(jsonrpc.WithMember(nil, "requestId", c.ID), "_meta", meta)
 	cancelled, _ := jsonrpc.Request(nil, protocol.MethodCancelled, params) // made of parsed parts, as is the result
-	result, _ := jsonrpc.OneLine(jsonrpc.WithMember([]byte(`{"resultType":"complete"}`), "_meta", meta))
-	x.out.offer(cancelled)
-	c.settle(outcome{result: result})
+	if result.failure == nil && jsonrpc.Member(result.result, "_meta") == nil {
+		result.result, _ = jsonrpc.OneLine(jsonrpc.WithMember([]byte(`{"resultType":"complete"}`), "_meta", meta))
+	}
+	c.settleAfter(cancelled, result)
 	c.ctx.cancel(nil)
 }

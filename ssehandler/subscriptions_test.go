@@ -104,6 +104,7 @@ func TestASubscriptionThatFallsTooFarBehindEndsWithAnError(t *testing.T) {
 		_, err := io.CopyN(io.Discard, stalled.Body, 8<<20)
 		require.NoError(t, err)
 		stalled.Block()
+		assert.Equal(t, "notifications/cancelled", stalled.Message().Method)
 		assert.Contains(t, stalled.Message().Error.Message, "too slowly")
 		streamEnds(t, stalled)
 	})

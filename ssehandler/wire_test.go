@@ -3,6 +3,7 @@ package ssehandler_test
 import (
 	"encoding/json"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -113,7 +114,8 @@ func TestACallStreamHasItsOwnNumbersAndEndsWithTheResponse(t *testing.T) {
 	}
 
 	assert.Equal(t,
-		"event: message\ndata: "+progressed(1)+"\n\nevent: message\ndata: "+progressed(2)+"\n\nevent: message\ndata: "+response+"\n\n",
+		"event: message\ndata: "+progressed(1)+"\n\nevent: message\ndata: "+progressed(2)+"\n\nevent: message\ndata: "+
+			strings.Replace(response, `"result":{`, `"result":{"resultType":"complete",`, 1)+"\n\n",
 		c.a.client.Stateless("1", "count", `{"n":2}`).Text())
 }
 
@@ -146,6 +148,6 @@ func TestTheServerEndsAStreamWithTheRetryHint(t *testing.T) {
 		session := c.a.client.Session(revPriming)
 		stream = session.Get()
 		require.NoError(t, c.a.Close(t.Context(), session.SessionID()))
-		assert.Equal(t, "id: "+session.SessionID()+"_1\ndata: \n"+field+field, stream.Text())
+		assert.Equal(t, "id: "+session.SessionID()+"_1\ndata: \n\n"+field, stream.Text())
 	}
 }

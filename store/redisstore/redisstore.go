@@ -27,7 +27,7 @@ import (
 
 // ErrFormat means that Redis holds data in a layout that this release does not
 // know, probably from a later one. Such data is left as it is.
-var ErrFormat = errors.New("unknown storage format")
+var ErrFormat = protocol.ErrFormat
 
 // Options configure a [Store]. A zero field means its default.
 type Options struct {
