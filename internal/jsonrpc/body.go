@@ -72,7 +72,7 @@ func (b *Body) Read(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n, err := b.unread.Read(p)
-	b.starved = b.starved || err == io.EOF
+	b.starved = b.starved || errors.Is(err, io.EOF)
 	if b.unread.Len() == 0 {
 		return n, io.EOF
 	}

@@ -3,6 +3,7 @@ package jsonrpc
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -93,7 +94,7 @@ func inflate(data []byte, limits Limits) ([]byte, *Refusal) {
 	if more, err := io.CopyN(io.Discard, reader, 1); more > 0 {
 		return nil, Refuse(http.StatusRequestEntityTooLarge, CodeInvalidRequest,
 			"the body inflates to more than %d bytes (MaxBodyBytes)", limits.Bytes)
-	} else if err != io.EOF {
+	} else if !errors.Is(err, io.EOF) {
 		return nil, brokenGzip(err)
 	}
 	plain := make([]byte, size)
