@@ -47,6 +47,7 @@ func parseFlags(args []string) config {
 	flags := flag.NewFlagSet("full", flag.ExitOnError)
 	flags.StringVar(&c.addr, "addr", "127.0.0.1:8081", "the `address` to listen on")
 	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
+	flags.BoolVar(&core.Sessionless, "sessionless", false, "keep no sessions, as a serverless host needs: no GET, no resumption and no requests to the client")
 	flags.Func("allow-origin", "the `origins` of web pages that may connect, separated by commas (default: loopback)", appendTo(&origin.AllowedOrigins))
 	flags.Func("allow-host", "the `hosts` by which clients may name this server, separated by commas (default: loopback)", appendTo(&origin.AllowedHosts))
 	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
@@ -119,7 +120,11 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		return errors.Join(err, stack.Shutdown(ctx))
 	}
 	root := "http://" + reachable(listener.Addr())
-	_, _ = fmt.Fprintf(out, "Serving MCP at %[1]s/mcp\nTry: curl -N %[1]s/mcp/sse\nConsole: %[1]s/\n", root)
+	try := "curl -N " + root + "/mcp/sse"
+	if c.options.Core.Sessionless {
+		try = "curl " + root + `/mcp --json '{"jsonrpc":"2.0","id":1,"method":"tools/list"}'`
+	}
+	_, _ = fmt.Fprintf(out, "Serving MCP at %[1]s/mcp\nTry: %[2]s\nConsole: %[1]s/\n", root, try)
 	return serve(ctx, c, listener, router, stack)
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"iter"
@@ -14,11 +15,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tmaxmax/go-sse"
 	"go.uber.org/goleak"
+
+	"github.com/mcpsse/mcpsse/middleware"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func start(t *testing.T) *httptest.Server {
+func start(t *testing.T) (*httptest.Server, *middleware.Stack) {
 	stack, err := newStack(time.Millisecond)
 	require.NoError(t, err)
 	server := httptest.NewServer(newRouter(stack))
@@ -27,7 +30,7 @@ func start(t *testing.T) *httptest.Server {
 		assert.NoError(t, stack.Shutdown(context.Background()))
 		server.Close()
 	})
-	return server
+	return server, stack
 }
 
 // listen connects as EventSource does.
@@ -52,7 +55,7 @@ func listen(t *testing.T, server *httptest.Server, lastID string) (next func() s
 }
 
 func TestCountdownSurvivesAReconnect(t *testing.T) {
-	server := start(t)
+	server, _ := start(t)
 	next, hangUp := listen(t, server, "")
 	endpoint := next()
 	require.Equal(t, "endpoint", endpoint.Type)
@@ -76,8 +79,28 @@ func TestCountdownSurvivesAReconnect(t *testing.T) {
 	assert.JSONEq(t, `{"jsonrpc":"2.0","id":1,"result":{}}`, next().Data)
 }
 
+func TestAPageThatWasAwayTooLongHearsOfTheLoss(t *testing.T) {
+	server, stack := start(t)
+	next, hangUp := listen(t, server, "")
+	endpoint := next()
+	hangUp()
+	_, session, _ := strings.Cut(endpoint.Data, "sessionId=")
+	for range 3 { // a stream keeps 8 MiB, so only the last two
+		require.NoError(t, stack.Send(t.Context(), session, bytes.Repeat([]byte("x"), 3<<20)))
+	}
+
+	next, _ = listen(t, server, endpoint.LastEventID)
+	event := next()
+	for event.Type == "endpoint" {
+		event = next()
+	}
+	assert.Equal(t, "lost", event.Type)
+	assert.JSONEq(t, `{"count":1}`, event.Data)
+	assert.Contains(t, string(page), `addEventListener("lost"`)
+}
+
 func TestPageIsServed(t *testing.T) {
-	server := start(t)
+	server, _ := start(t)
 	resp, err := server.Client().Get(server.URL)
 	require.NoError(t, err)
 	defer resp.Body.Close()

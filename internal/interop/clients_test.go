@@ -6,13 +6,31 @@ import (
 	"testing"
 
 	"github.com/mcpsse/mcpsse/internal/clienttest"
+	"github.com/mcpsse/mcpsse/internal/e2e/hosttest"
+	"github.com/mcpsse/mcpsse/internal/mcptest"
 )
 
 func startForClients(t *testing.T) string {
 	return start(t, "examples/full", "-retry", clienttest.Retry.String()).URL
 }
 
+func startFull(t *testing.T, args ...string) *mcptest.Process {
+	return start(t, "examples/full", args...)
+}
+
 func TestTypeScriptClientsWorkInEveryGenerationThatTheySpeak(t *testing.T) {
+	clienttest.Run(t, startForClients, typeScriptProfiles())
+}
+
+func TestTypeScriptClientsDoNotStartAgainAfterARestart(t *testing.T) {
+	hosttest.Restart(t, startFull, typeScriptProfiles())
+}
+
+func TestTypeScriptClientsWorkWithoutSessions(t *testing.T) {
+	hosttest.Sessionless(t, startFull, typeScriptProfiles())
+}
+
+func typeScriptProfiles() []clienttest.Profile {
 	const sdk1, sdk2 = "client_sdk1.mjs", "client_sdk2.mjs"
 	profile := func(name string, setup clientSetup, revision string, fate clienttest.Fate) clienttest.Profile {
 		return clienttest.Profile{Name: name, Revision: revision, WhenCut: fate,
@@ -24,7 +42,7 @@ func TestTypeScriptClientsWorkInEveryGenerationThatTheySpeak(t *testing.T) {
 				return connectNode(t, setup, user)
 			}}
 	}
-	clienttest.Run(t, startForClients, []clienttest.Profile{
+	return []clienttest.Profile{
 		profile("sdk 1.x HTTP+SSE", clientSetup{Script: sdk1, SSE: true}, "2025-11-25", clienttest.Strays),
 		profile("sdk 1.x Streamable", clientSetup{Script: sdk1}, "2025-11-25", clienttest.Resumes),
 		profile("client 2.x HTTP+SSE", clientSetup{Script: sdk2, SSE: true, Negotiation: "auto"}, "2025-11-25", clienttest.Strays),
@@ -32,5 +50,5 @@ func TestTypeScriptClientsWorkInEveryGenerationThatTheySpeak(t *testing.T) {
 		profile("client 2.x 2025-06-18", clientSetup{Script: sdk2, Revision: "2025-06-18"}, "2025-06-18", clienttest.Resumes),
 		profile("client 2.x by default", clientSetup{Script: sdk2}, "2025-11-25", clienttest.Resumes),
 		profile("client 2.x negotiating", clientSetup{Script: sdk2, Negotiation: "auto"}, "2026-07-28", clienttest.Hangs),
-	})
+	}
 }

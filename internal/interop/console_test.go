@@ -79,11 +79,15 @@ func TestConsoleResumesACutCountAndEndsTheSession(t *testing.T) {
 }
 
 func TestConsoleSaysWhyAStatelessCallCannotBeResumed(t *testing.T) {
-	seen := inConsole(t, start(t, "examples/full"), "cut", "2026-07-28")
+	for revision, args := range map[string][]string{"2026-07-28": nil, "2025-11-25": {"-sessionless"}} {
+		t.Run(revision, func(t *testing.T) {
+			seen := inConsole(t, startFull(t, args...), "cut", revision)
 
-	assert.Subset(t, seen.Disabled, []string{"Resume", "End session"})
-	assert.Contains(t, seen.About, "no sessions and no event ids")
-	assert.Equal(t, []string{"Hello"}, seen.Results, "it connects again")
+			assert.Subset(t, seen.Disabled, []string{"Resume", "End session"})
+			assert.Contains(t, seen.About, "no sessions and no event ids")
+			assert.Equal(t, []string{"Hello"}, seen.Results, "it connects again")
+		})
+	}
 }
 
 func TestConsoleShowsARefusal(t *testing.T) {

@@ -17,38 +17,54 @@ import (
 	"github.com/mcpsse/mcpsse/store/storetest"
 )
 
-// documentedUser returns the words of the deployment page's ACL SETUSER command, for another key prefix.
-func documentedUser(t *testing.T, prefix string) (name string, rules []string) {
+// documented returns what the pattern's group matches on the deployment page.
+func documented(t *testing.T, pattern string) string {
 	page, err := os.ReadFile("../../docs/deployment.md")
 	require.NoError(t, err)
-	found := regexp.MustCompile(`(?m)^ACL SETUSER (\S+) (.+)$`).FindStringSubmatch(string(page))
-	require.NotNil(t, found, "the page has no ACL SETUSER command")
-	return found[1] + prefix, strings.Fields(strings.ReplaceAll(found[2], "mcpsse:", prefix+":"))
+	found := regexp.MustCompile(pattern).FindSubmatch(page)
+	require.NotNil(t, found, "the page has no %s", pattern)
+	return string(found[1])
 }
 
-// openAsDocumentedUser creates that user for the prefix in options, and opens a store as it.
-func openAsDocumentedUser(t *testing.T, server *redistest.Server, options redisstore.Options) store.Store {
-	name, rules := documentedUser(t, options.Prefix)
-	require.NoError(t, server.Client(t).ACLSetUser(t.Context(), name, rules...).Err())
-	client := redis.NewClient(&redis.Options{Addr: server.Addr, Username: name, Password: "PASSWORD"})
-	t.Cleanup(func() { _ = client.Close() })
-	return open(t, client, options)
+// runContractAs gives each case of the contract a prefix of its own, and a user with those rules for it.
+func runContractAs(t *testing.T, rules string, addrs []string) {
+	var admins []*redis.Client
+	for _, addr := range addrs {
+		admin := redis.NewClient(&redis.Options{Addr: addr})
+		t.Cleanup(func() { _ = admin.Close() })
+		admins = append(admins, admin)
+	}
+	t.Run("contract", func(t *testing.T) {
+		storetest.Run(t, func(t *testing.T, limits storetest.Limits) (store.Store, store.Store) {
+			prefix := rand.Text()
+			for _, admin := range admins {
+				require.NoError(t, admin.ACLSetUser(t.Context(), prefix, strings.Fields(strings.ReplaceAll(rules, "mcpsse:", prefix+":"))...).Err())
+			}
+			client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: addrs, Username: prefix, Password: "PASSWORD"})
+			t.Cleanup(func() { _ = client.Close() })
+			options := redisstore.Options{Prefix: prefix, MaxStreamBytes: limits.MaxStreamBytes, Retention: limits.Retention}
+			return open(t, client, options), open(t, client, options)
+		})
+	})
+	// The log also has the refusals that the store or go-redis would pass over.
+	for _, admin := range admins {
+		refused, err := admin.ACLLog(t.Context(), 10).Result()
+		require.NoError(t, err)
+		for _, entry := range refused {
+			assert.Fail(t, "Redis refused the user", "%s %s", entry.Reason, entry.Object)
+		}
+	}
 }
 
 func TestContractUnderTheDocumentedACL(t *testing.T) {
 	t.Parallel()
-	server := redistest.Start(t)
-	admin := server.Client(t)
-	t.Run("contract", func(t *testing.T) {
-		storetest.Run(t, func(t *testing.T, limits storetest.Limits) (store.Store, store.Store) {
-			options := redisstore.Options{Prefix: rand.Text(), MaxStreamBytes: limits.MaxStreamBytes, Retention: limits.Retention}
-			return openAsDocumentedUser(t, server, options), openAsDocumentedUser(t, server, options)
-		})
+	rules := documented(t, `(?m)^ACL SETUSER mcpsse ([^\r\n]+)`)
+	t.Run("one server", func(t *testing.T) {
+		t.Parallel()
+		runContractAs(t, rules, []string{redistest.Start(t).Addr})
 	})
-	// The log also has the refusals that the store or go-redis would pass over.
-	refused, err := admin.ACLLog(t.Context(), 10).Result()
-	require.NoError(t, err)
-	for _, entry := range refused {
-		assert.Fail(t, "Redis refused the user", "%s %s", entry.Reason, entry.Object)
-	}
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		runContractAs(t, rules+" "+documented(t, "on every node and add `(.+)`"), redistest.StartCluster(t))
+	})
 }
