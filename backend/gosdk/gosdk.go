@@ -23,9 +23,11 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -34,11 +36,15 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/shrinking"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
 // New returns a backend that serves server, and implements all of package
 // backend's optional interfaces. At the first request it adds one receiving
 // middleware to server, outside those that it has by then. It panics if server is nil.
+//
+// A wrapper around the result needs a method Unwrap() backend.Handler, through
+// which the transport finds those interfaces.
 func New(server *mcp.Server) backend.Handler {
 	if server == nil {
 		panic("gosdk: the server is nil")
@@ -61,8 +67,9 @@ func NewFunc(getServer func(*http.Request) *mcp.Server) backend.Handler {
 }
 
 type adapter struct {
-	pick      func(*http.Request) *host // nil if there is no server for the request
-	revisions []string
+	pick        func(*http.Request) *host // nil if there is no server for the request
+	revisions   []string
+	hasAttached atomic.Bool
 
 	mu      sync.RWMutex
 	tenants shrinking.Map[backend.Session, *tenant]
@@ -78,10 +85,14 @@ var (
 var errNoServer = &backend.Error{Code: jsonrpc.CodeInvalidRequest, Message: "no server is available for this request"}
 
 func (a *adapter) Handle(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+	ctx, req, err := wrapping.Apply(ctx, req) // a wrapper may stand between the transport and the adapter
+	if err != nil {
+		return nil, err
+	}
 	if req.Session != nil {
 		t := a.tenant(req.Session)
 		if t == nil {
-			return nil, backend.ErrClosed
+			return nil, a.unknownSession(ctx)
 		}
 		return t.handle(ctx, req)
 	}
@@ -100,6 +111,18 @@ func (a *adapter) Handle(ctx context.Context, req *backend.Request) (json.RawMes
 		return nil, nil
 	}
 	return l.call(ctx, req)
+}
+
+// unknownSession returns the error for a session that is not attached. It has
+// been detached, or else a wrapper has hidden Attach from the transport.
+func (a *adapter) unknownSession(ctx context.Context) error {
+	switch {
+	case !a.hasAttached.Load():
+		return wrapping.ErrNotAttached
+	case ctx.Err() != nil:
+		return backend.ErrClosed
+	}
+	return fmt.Errorf("%w, or else %w", backend.ErrClosed, wrapping.ErrNotAttached) // the adapter may serve two stacks
 }
 
 func (a *adapter) tenant(s backend.Session) *tenant {
@@ -122,6 +145,7 @@ func (a *adapter) Attach(r *http.Request, s backend.Session) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.tenants.Set(s, t)
+	a.hasAttached.Store(true)
 	return nil
 }
 

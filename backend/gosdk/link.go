@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
 // link is one connection to the SDK, as its [mcp.Transport] and [mcp.Connection].
@@ -49,6 +50,8 @@ type call struct {
 	panicked error // written before the response is
 	answered atomic.Bool
 	response chan *sdkrpc.Response
+
+	acknowledged atomic.Bool // it is a subscription that the SDK has accepted
 }
 
 func newLink(session backend.Session) *link {
@@ -151,9 +154,19 @@ func (l *link) run(c *call) (json.RawMessage, error) {
 		case response := <-c.response:
 			return c.outcome(response)
 		default:
-			return nil, &backend.Error{Code: backend.CodeInternalError, Message: "the session ended before the call did"}
+			return c.unanswered()
 		}
 	}
+}
+
+// unanswered is the outcome of a call whose link has closed first. ServerSession.Close
+// drops the result of a subscription, which is what tells the client of a graceful end.
+func (c *call) unanswered() (json.RawMessage, error) {
+	if !c.acknowledged.Load() {
+		return nil, &backend.Error{Code: backend.CodeInternalError, Message: "the session ended before the call did"}
+	}
+	meta := jsonrpc.WithMember(nil, protocol.MetaSubscription, c.request.ID)
+	return jsonrpc.WithMember([]byte(`{"resultType":"complete"}`), "_meta", meta), nil
 }
 
 // outcome converts a response as the SDK does when it encodes one.

@@ -124,11 +124,11 @@ type endpoint struct {
 	url string
 }
 
-func serve(t *testing.T, b backend.Handler, options middleware.Options) endpoint {
+func serve(t *testing.T, b backend.Handler, options middleware.Options, edits ...middleware.Edit) endpoint {
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
-	stack, err := middleware.New(b, options)
+	stack, err := middleware.New(b, options, edits...)
 	require.NoError(t, err)
 	web := httptest.NewServer(stack)
 	t.Cleanup(func() {

@@ -88,8 +88,41 @@ func TestClosingTheServerSessionEndsAListen(t *testing.T) {
 		stream := mcptest.NewClient(s, s.serve(server)).Stateless("1", "subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)
 		stream.Message()
 		require.NoError(s, sessionsOf(server)[0].Close())
+		if !s.native {
+			cancelled := stream.Message()
+			assert.Equal(s, "notifications/cancelled", cancelled.Method)
+			var params struct{ RequestID json.RawMessage }
+			require.NoError(s, json.Unmarshal(cancelled.Params, &params))
+			assert.Equal(s, "1", string(params.RequestID))
+			response := stream.Message()
+			require.Nil(s, response.Error)
+			assert.Equal(s, "1", subscriptionOf(s, mcptest.Message{Params: response.Result}))
+			assert.Contains(s, string(response.Result), `"resultType":"complete"`)
+		}
 		stream.Text()
 	})
+}
+
+// The SDK registers a subscription before it acknowledges it.
+func TestAChangeThatRacesTheAcknowledgementComesAfterIt(t *testing.T) {
+	server, sent := newServer(nil), make(chan struct{})
+	server.AddSendingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			if method == "notifications/subscriptions/acknowledged" {
+				addTool(server, "new", hello)
+				receive(t, sent)
+			} else {
+				defer close(sent)
+			}
+			return next(ctx, method, req)
+		}
+	})
+	stream := wire(t, server).Stateless("1", "subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)
+	for _, method := range []string{"notifications/subscriptions/acknowledged", "notifications/tools/list_changed"} {
+		message := stream.Message()
+		assert.Equal(t, method, message.Method)
+		assert.Equal(t, "1", subscriptionOf(t, message))
+	}
 }
 
 // Until it has read a request, the SDK takes a connection for an older client's, and tells it of every change.

@@ -77,6 +77,8 @@ func sendWithoutSession(ctx context.Context, c *call, message *sdkrpc.Request) e
 		return nil // the SDK takes a connection that has yet to say its revision for an older client's
 	case c == nil:
 		return backend.ErrClosed
+	case message.Method == protocol.MethodAcknowledged:
+		c.acknowledged.Store(true)
 	}
 	return c.request.Notify(ctx, message.Method, c.nameSubscription(message.Params))
 }
