@@ -149,8 +149,8 @@ var hotPaths = []struct {
 	sdk     bool
 	prepare func(*costRig) func() *costWriter
 }{
-	{"session call", 5, false, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
-	{"stateless call", 7, false, (*costRig).statelessCall},
+	{"session call", 9, false, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
+	{"stateless call", 11, false, (*costRig).statelessCall},
 	{"call with 5000 events", 173, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
 	{"broadcast to one stream", 7, false, (*costRig).delivery},
 	{"go-sdk session call", 42, true, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},

@@ -80,7 +80,7 @@ func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
 	warnOfAuth(b, &options, &core, offer, plugins, edits)
 	core.Hooks = slices.Clone(core.Hooks)
 	for _, plugin := range plugins {
-		middlewares, wrappers = append(middlewares, plugin.Middleware), append(wrappers, keepConsistent(plugin.Wrap))
+		middlewares, wrappers = append(middlewares, rewound(plugin.Middleware)), append(wrappers, keepConsistent(plugin.Wrap))
 		core.Hooks = append(core.Hooks, plugin.Hooks)
 	}
 	core.Wrap = nest(append(wrappers, core.Wrap))
@@ -89,6 +89,19 @@ func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
 	}
 	s.handler = nest(middlewares)(s.core)
 	return s, nil
+}
+
+// rewound lets the handler inside a middleware read the body from its start, whatever the middleware has read of it.
+func rewound(middleware func(http.Handler) http.Handler) func(http.Handler) http.Handler {
+	if middleware == nil {
+		return nil
+	}
+	return func(next http.Handler) http.Handler {
+		return middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			jsonrpc.Rewind(r)
+			next.ServeHTTP(w, r)
+		}))
+	}
 }
 
 // keepConsistent makes what a wrapper assigns in a request hold for the wrappers inside it.

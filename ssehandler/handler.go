@@ -15,204 +15,143 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/sse"
 	"github.com/mcpsse/mcpsse/internal/wrapping"
-	"github.com/mcpsse/mcpsse/store"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/call"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
 )
 
 // Handler serves one MCP endpoint. It is one replica; call [Handler.Shutdown] to retire it.
 type Handler struct {
-	options Options
-	limits  jsonrpc.Limits
-	offer   protocol.Offer
-	store   store.Store
-	inner   backend.Handler       // as New was given it
-	backend backend.Handler       // with the wrappers around it
-	keeper  backend.SessionKeeper // nil if the backend is none
-	replica string                // names this handler in stored records
+	options  Options
+	offer    protocol.Offer
+	replica  *lifecycle.Replica
+	observer *observe.Observer
+	sessions *session.Registry
+	runner   *call.Runner
+	router   *router
+	stops    *stopSignals
 
-	// ctx is for work that outlives its request. It ends when Shutdown does.
-	ctx    context.Context
-	cancel context.CancelFunc
-
-	observer
-	sessions      registry
-	subscriptions subscriptions
-	load          workload
-	workers       workers
-	detaching     detachQueue
-	cohort        cohort
-	timers        sync.Pool // of stopped *time.Timer
-	unsubscribe   func()
-	sweeper       *time.Timer
-	retire        sync.Once
-	flushWarning  sync.Once
+	unsubscribe func()
+	retire      sync.Once
 }
 
 // New returns a handler for a backend. Its error names the option at fault.
 func New(b backend.Handler, options Options) (*Handler, error) {
-	h, err := newHandler(b, options)
-	if err != nil {
+	h := &Handler{options: options, replica: lifecycle.NewReplica()}
+	if err := h.build(b); err != nil {
+		h.replica.Advance(lifecycle.Retired)
 		return nil, fmt.Errorf("ssehandler: %w", err)
 	}
 	return h, nil
 }
 
-func newHandler(b backend.Handler, options Options) (*Handler, error) {
+// build makes the layers, from the bottom up, and hands each what it needs.
+func (h *Handler) build(b backend.Handler) error {
 	if b == nil {
-		return nil, errors.New("the backend is nil")
+		return errors.New("the backend is nil")
 	}
-	limits, err := options.resolve()
+	o := &h.options
+	limits, err := o.resolve(b)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if namer, ok := wrapping.Find[backend.OwnerNamer](b); ok && options.Owner == nil {
-		options.Owner = namer.Owner
+	if h.offer, err = protocol.NewOffer(o.Revisions, wrapping.Revisions(b), o.Sessionless, o.DisableHTTPSSE); err != nil {
+		return err
 	}
-	h := &Handler{options: options, limits: limits, store: options.Store, inner: b, replica: protocol.Random(8)}
-	h.init(&options)
-	h.cohort.init()
-	h.load.quiet = make(chan struct{}, 1)
-	h.keeper, _ = wrapping.Find[backend.SessionKeeper](b)
+	h.observer = observe.New(o.Logger, o.Hooks, o.RevealSessionID)
 
-	if h.offer, err = protocol.NewOffer(options.Revisions, wrapping.Revisions(b), options.Sessionless, options.DisableHTTPSSE); err != nil {
-		return nil, err
+	sessionKeeper, _ := wrapping.Find[backend.SessionKeeper](b)
+	keeper := session.NewKeeper(sessionKeeper, h.observer, h.replica)
+	h.sessions = session.NewRegistry(session.Config{
+		Store: o.Store, Replica: h.replica, Observer: h.observer, Keeper: keeper, Owner: o.Owner,
+		NewPeer: func(s *session.Session) backend.Session { return stream.NewPeer(o.Store, s) },
+		Label:   o.Label, TTL: o.SessionTTL, UninitializedTTL: o.UninitializedTTL, Poll: o.pollInterval(),
+		MaxSessions: o.MaxSessions, MaxCalls: o.MaxSessionCalls, MaxRecordBytes: o.MaxRecordBytes,
+	})
+	streams := &stream.Config{
+		Log: o.Store, Replica: h.replica, Observer: h.observer, Timeouts: sse.Timeouts{KeepAlive: o.KeepAlive, Write: o.WriteTimeout},
+		Poll: o.pollInterval(), Retry: o.Retry, IdleTimeout: o.IdleTimeout, SessionTTL: o.SessionTTL, CloseIdleInitialized: o.CloseIdleInitialized,
 	}
-	h.backend = wrapping.Consistent(backend.HandlerFunc(h.handleAndRecord))
-	if options.Wrap != nil {
-		if h.backend = options.Wrap(h.backend); h.backend == nil {
-			return nil, errors.New("option Wrap returned nil")
-		}
+	wrapped, err := call.NewBackend(b, o.Wrap, keeper, h.observer, h.offer.Revisions)
+	if err != nil {
+		return err
 	}
-	if h.store == nil {
-		if h.store, err = store.NewMemory(store.MemoryOptions{}); err != nil {
-			return nil, err
-		}
-	}
+	h.runner = call.NewRunner(call.Config{
+		Backend: wrapped, Replica: h.replica, Observer: h.observer,
+		Retry: o.Retry, MaxSessionCalls: o.MaxSessionCalls, MaxStatelessCalls: o.MaxStatelessCalls,
+	})
+	h.router = newRouter(h.offer, limits, o, h.sessions, streams, h.runner)
+	h.stops = newStopSignals(h.replica, h.sessions)
 
-	h.ctx, h.cancel = context.WithCancel(context.Background())
-	if h.unsubscribe, err = h.store.Subscribe(h.ctx, h.receive); err != nil {
-		h.cancel()
-		return nil, fmt.Errorf("option Store: %w", err)
+	if h.unsubscribe, err = o.Store.Subscribe(h.replica.Context(), h.receive); err != nil {
+		return fmt.Errorf("option Store: %w", err)
 	}
-	h.startSweeper()
-	return h, nil
+	if h.offer.Sessions {
+		h.sessions.StartSweeping()
+	}
+	return nil
 }
 
 // ServeHTTP implements [http.Handler].
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.load.enter()
-	defer h.load.leave()
-	stopping := h.stopping(r)
-
-	if server, _ := r.Context().Value(http.ServerContextKey).(*http.Server); server != nil && server.WriteTimeout > 0 {
-		// It would run out while a call works, and in HTTP/2 that resets the stream.
+	h.replica.BeginWork()
+	defer h.replica.EndWork()
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	if server != nil && server.WriteTimeout > 0 {
+		// The server's timeout would run out while a call works, and in HTTP/2 that resets the stream.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{})
-		defer h.boundWrite(w) // net/http writes the rest after the handler
+		defer sse.SetWriteTimeout(w, h.options.WriteTimeout) // net/http writes the rest after the handler
 	}
-
-	refusal := h.offer.CheckMethod(w, r)
-	switch {
-	case refusal != nil:
-	case r.Method == http.MethodPost:
-		refusal = h.servePOST(w, r, stopping)
-	case r.Method == http.MethodGet:
-		refusal = h.serveGET(w, r, stopping)
-	default:
-		refusal = protocol.MethodNotAllowed(w, "", http.MethodGet, http.MethodPost)
-	}
-	if refusal != nil {
-		h.refused(r, refusal)
-		h.boundWrite(w)
+	if refusal := h.router.serve(w, r, h.stops.of(server)); refusal != nil {
+		h.observer.Refused(r, refusal)
+		sse.SetWriteTimeout(w, h.options.WriteTimeout)
 		refusal.Write(w)
 	}
 }
 
-func (h *Handler) boundWrite(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.options.WriteTimeout)) // not every writer has deadlines
+// Drain sends listening clients to other replicas: their streams end with a retry
+// hint, and so do any that open here later. Calls are still served. It lets a
+// rolling restart empty its connections before [http.Server.Shutdown] closes them.
+func (h *Handler) Drain() {
+	h.replica.Advance(lifecycle.Draining)
+	h.stops.stopAll()
 }
 
-// post is one POST on its way through the handler.
-type post struct {
-	w       http.ResponseWriter
-	r       *http.Request
-	body    *jsonrpc.Body
-	accept  protocol.Accept
-	flushes bool
-}
+// abortGrace is how long Shutdown, once out of time, lets the errors of the calls
+// that it has aborted take to reach the store and the clients.
+const abortGrace = 500 * time.Millisecond
 
-func (h *Handler) servePOST(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) *jsonrpc.Refusal {
-	body, refusal := jsonrpc.Read(w, r, h.limits)
-	if refusal != nil {
-		return refusal
+// Shutdown retires this replica and leaves stored sessions intact. New calls and
+// sessions get 503, listening streams end with a retry hint, and running calls
+// finish; their clients can still answer, cancel and resume meanwhile. If ctx
+// ends first, the remaining calls fail and Shutdown returns the context's error,
+// as it does if the backend is still detaching sessions then.
+//
+// [http.Server.Shutdown] alone ends listening streams too, but does not wait
+// for a call whose client has disconnected.
+func (h *Handler) Shutdown(ctx context.Context) error {
+	h.replica.Advance(lifecycle.Refusing)
+	h.Drain()
+	err := h.replica.Wait(ctx)
+	if err != nil {
+		h.runner.AbortAll(h.sessions.All())
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortGrace)
+		defer cancel()
+		_ = h.replica.Wait(grace) // a backend that ignores its context is left behind
 	}
-	stateless, refusal := h.offer.Revisions.Classify(r, body)
-	if refusal != nil {
-		return refusal
+	h.retire.Do(func() {
+		h.replica.Advance(lifecycle.Retired)
+		h.runner.Close()
+		h.unsubscribe()
+		h.sessions.Close()
+	})
+	if err != nil {
+		return err
 	}
-	p := post{w: w, r: r, body: body, accept: protocol.ParseAccept(r.Header["Accept"]), flushes: canFlush(w)}
-	switch {
-	case stateless:
-		refusal = h.serveStateless(p, stopping)
-	case !h.offer.Sessions:
-		refusal = h.serveSessionless(p)
-	default:
-		refusal = h.serveInSession(p, stopping)
-	}
-	if refusal != nil && refusal.Status != http.StatusNotFound { // see protocol.SessionNotFound
-		refusal.ID = body.RequestID()
-	}
-	return refusal
-}
-
-func (h *Handler) serveInSession(p post, stopping <-chan struct{}) *jsonrpc.Refusal {
-	id, refusal := protocol.SessionID(p.r)
-	first := &p.body.Messages[0]
-	switch {
-	case refusal != nil:
-		return refusal
-	case p.body.Batch && first.Method == protocol.MethodInitialize:
-		return badRequest("initialize cannot be part of a batch: send it alone")
-	case id == "" && first.IsRequest() && first.Method == protocol.MethodInitialize:
-		return h.serveInitialize(p)
-	case id == "":
-		return protocol.SessionMissing()
-	}
-	s, version, refusal := h.findSession(p.r, id)
-	if refusal != nil {
-		return refusal
-	}
-	x, refusal := s.dispatch(p, version)
-	switch {
-	case refusal != nil:
-		return refusal
-	case x == nil:
-		p.w.WriteHeader(http.StatusAccepted)
-		return nil
-	case s.record.Load().GetFirst:
-		return x.serveGetFirst(p)
-	default:
-		return x.serveStreamable(p, stopping)
-	}
-}
-
-func badRequest(format string, args ...any) *jsonrpc.Refusal {
-	return jsonrpc.Refuse(http.StatusBadRequest, jsonrpc.CodeInvalidRequest, format, args...)
-}
-
-func unavailable(format string, args ...any) *jsonrpc.Refusal {
-	return jsonrpc.Refuse(http.StatusServiceUnavailable, jsonrpc.CodeInternal, format, args...)
-}
-
-// storeRefusal answers a request for which the store has returned err.
-func (h *Handler) storeRefusal(err error) *jsonrpc.Refusal {
-	if errors.Is(err, store.ErrNotFound) {
-		return protocol.SessionNotFound()
-	}
-	h.storeFailed(err)
-	if errors.Is(err, protocol.ErrFormat) {
-		return unavailable("the session was stored by another release: try again")
-	}
-	return protocol.StoreUnavailable()
+	return h.replica.Wait(ctx)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/option"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
 	"github.com/mcpsse/mcpsse/store"
 )
 
@@ -96,30 +98,14 @@ type Options struct {
 	MaxBatch int
 }
 
-// The pace of the waits that no option sets. The client of a dead replica's call
-// hears within leaseTTL + lookAgain + lapseGrace, which must stay under 15 s.
-const (
-	// quickCall is how long a silent call may run and still be answered as plain JSON.
-	quickCall = 250 * time.Millisecond
-	// headerDelay is how long a silent call whose status depends on its outcome may
-	// hold back the headers. Many gateways give up after ten seconds.
-	headerDelay = 8 * time.Second
-	// outageWait is how long a reconnecting client is kept waiting for the store
-	// before it is told to come back, perhaps to a replica that can reach it.
-	outageWait = time.Minute
-	// lookAgain is how long a waiter relies on signals before it reads the store anyway.
-	lookAgain = 5 * time.Second
-	// storeRetry is the pause after the store has failed.
-	storeRetry = 500 * time.Millisecond
-
-	leaseTTL     = 6 * time.Second
-	leaseRenewal = 2 * time.Second
-	// lapseGrace lets a live replica renew a lease that lapsed while the store was down.
-	lapseGrace = 3 * time.Second
-)
-
 // resolve fills in the defaults and returns the limits on a body.
-func (o *Options) resolve() (jsonrpc.Limits, error) {
+func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
+	if namer, ok := wrapping.Find[backend.OwnerNamer](b); ok && o.Owner == nil {
+		o.Owner = namer.Owner
+	}
+	if o.Store == nil {
+		o.Store, _ = store.NewMemory(store.MemoryOptions{}) // the defaults are valid
+	}
 	o.Logger = option.Logger(o.Logger)
 	o.Label = cmp.Or(o.Label, "mcp")
 	o.Retry = cmp.Or(max(o.Retry, 0), 5*time.Second)
@@ -146,8 +132,8 @@ func (o *Options) resolve() (jsonrpc.Limits, error) {
 	return limits, errors.Join(errs...)
 }
 
-// pace is lookAgain, or less where sessions expire so soon that an open stream
+// pollInterval is stream.PollInterval, or less where sessions expire so soon that an open stream
 // would not otherwise keep its own alive.
-func (o *Options) pace() time.Duration {
-	return max(min(lookAgain, o.SessionTTL/3, o.UninitializedTTL/3), time.Millisecond)
+func (o *Options) pollInterval() time.Duration {
+	return max(min(stream.PollInterval, o.SessionTTL/3, o.UninitializedTTL/3), time.Millisecond)
 }

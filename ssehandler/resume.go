@@ -1,153 +1,149 @@
 package ssehandler
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
 	"github.com/mcpsse/mcpsse/store"
 )
 
-// serveGET keeps the long wait out of the frames that prepare it, since the
-// stack of an idle stream is most of what it costs.
-func (h *Handler) serveGET(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) *jsonrpc.Refusal {
-	f, refusal := h.openGET(w, r, stopping)
-	if f != nil {
-		defer f.session.unwatch(f.waiter)
-		f.serve(w, r, stopping)
-	}
-	return refusal
+// outageWait is how long a reconnecting client is kept waiting for the store
+// before it is told to come back, perhaps to a replica that can reach it.
+const outageWait = time.Minute
+
+// start is where a GET asks to begin.
+type start struct {
+	store.EventID
+	resuming bool // the GET has named the event; otherwise only the stream counts
 }
 
-// openGET returns a follower to serve, a refusal, or neither if it has answered.
-func (h *Handler) openGET(w http.ResponseWriter, r *http.Request, stopping <-chan struct{}) (*follower, *jsonrpc.Refusal) {
-	if refusal := protocol.ParseAccept(r.Header["Accept"]).Check(true); refusal != nil {
-		return nil, refusal
-	}
-	if !canFlush(w) {
-		h.flushWarning.Do(func() { h.logger.WarnContext(r.Context(), "mcpsse: every GET gets 405, because "+cannotFlush(w)) })
-		return nil, protocol.MethodNotAllowed(w, cannotFlush(w), http.MethodPost)
-	}
-	from, resuming, refusal := startingPoint(r)
-	if refusal != nil {
-		return nil, refusal
-	}
-	if from.Stream.Session == "" {
-		return h.openGetFirst(r)
-	}
-	revision, refusal := protocol.RevisionHeader(r.Header)
-	if refusal == nil {
-		refusal = h.offer.Revisions.CheckSessionHeader(revision)
-	}
-	if refusal != nil {
-		return nil, refusal
-	}
-
-	f, refusal := h.reopen(r, from, resuming)
-	switch {
-	case refusal != nil && refusal.Status == http.StatusServiceUnavailable:
-		return h.awaitStore(w, r, from, resuming, revision, refusal, stopping), nil
-	case refusal == nil && f == nil:
-		w.WriteHeader(http.StatusNoContent) // an empty 200 would make TypeScript clients reconnect for ever
-	}
-	return f, refusal
-}
-
-// startingPoint returns the stream that a GET asks for, and whether it names an event to go on from.
-func startingPoint(r *http.Request) (from store.EventID, resuming bool, refusal *jsonrpc.Refusal) {
+// parseStart reads the session id and Last-Event-ID. Without either, the session of the result is "".
+func parseStart(r *http.Request) (start, *jsonrpc.Refusal) {
 	id, refusal := protocol.SessionID(r)
-	var last string
-	if refusal == nil {
-		last, refusal = protocol.LastEventID(r.Header)
+	if refusal != nil {
+		return start{}, refusal
 	}
+	last, refusal := protocol.LastEventID(r.Header)
 	if refusal != nil || last == "" {
-		return store.EventID{Stream: store.StreamID{Session: id}}, false, refusal
+		return start{EventID: store.EventID{Stream: store.StreamID{Session: id}}}, refusal
 	}
-	from, err := store.ParseEventID(last)
+	event, err := store.ParseEventID(last)
 	switch {
 	case err != nil:
-		refusal = badRequest("Last-Event-ID is %v", err)
-	case id != "" && id != from.Stream.Session:
-		refusal = badRequest("Last-Event-ID belongs to another session")
-	case strings.HasPrefix(from.Stream.Name, answerPrefix):
-		refusal = badRequest("Last-Event-ID names no stream of this session")
+		refusal = jsonrpc.BadRequest("Last-Event-ID is %v", err)
+	case id != "" && id != event.Stream.Session:
+		refusal = jsonrpc.BadRequest("Last-Event-ID belongs to another session")
+	case stream.IsAnswerStream(event.Stream.Name):
+		refusal = jsonrpc.BadRequest("Last-Event-ID names no stream of this session")
 	}
-	return from, true, refusal
+	return start{EventID: event, resuming: true}, refusal
 }
 
-// reopen claims a stream of an existing session. It returns neither result if the stream has nothing left.
-func (h *Handler) reopen(r *http.Request, from store.EventID, resuming bool) (*follower, *jsonrpc.Refusal) {
-	s, _, refusal := h.findSession(r, from.Stream.Session)
+// resumer serves a GET for a stream of an existing session, in both generations that have one.
+type resumer struct {
+	sessions  *session.Registry
+	streams   *stream.Config
+	revisions protocol.Revisions
+}
+
+// open returns a reader to serve, a refusal, or neither if it has answered.
+func (g resumer) open(w http.ResponseWriter, r *http.Request, from start, stopping <-chan struct{}) (*stream.Reader, *jsonrpc.Refusal) {
+	revision, refusal := protocol.RevisionHeader(r.Header)
+	if refusal = cmp.Or(refusal, g.revisions.CheckSessionHeader(revision)); refusal != nil {
+		return nil, refusal
+	}
+	reader, refusal := g.claim(r, from)
+	switch {
+	case refusal != nil && refusal.Status == http.StatusServiceUnavailable:
+		// go-sdk's client gives up on a 503 here, so it gets a stream all the same.
+		conn := stream.Connect(g.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == ""})
+		defer conn.Close()
+		if isOutage(refusal) {
+			reader = g.awaitStore(&conn, r, from, stopping)
+		}
+		if reader == nil {
+			g.askToReconnect(&conn, r, from, revision)
+		}
+		return reader, nil
+	case refusal == nil && reader == nil:
+		w.WriteHeader(http.StatusNoContent) // an empty 200 would make TypeScript clients reconnect for ever
+	}
+	return reader, refusal
+}
+
+// claim returns neither result if the stream has nothing left.
+func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Refusal) {
+	s, _, refusal := g.sessions.Find(r, from.Stream.Session)
+	if refusal == nil {
+		refusal = g.revisions.CheckSessionHeader(s.Record().Revision)
+	}
 	if refusal != nil {
 		return nil, refusal
 	}
-	f := newFollower(s, from.Stream.Name)
-	err := f.claim(r.Context(), store.Claim{Resume: resuming, After: from.Seq})
-	if err == nil && from.Stream.Name == "" && !h.load.draining.Load() {
-		err = s.update(r.Context(), func(rec *record) bool {
-			moved := rec.Listener != h.replica
-			rec.Listener = h.replica
-			return moved
-		})
-	}
-	if err == nil && !f.spent {
-		return f, nil
-	}
-	s.unwatch(f.waiter)
-	f.release(r.Context())
+	reader, err := stream.Claim(r.Context(), g.streams, s, from.Stream.Name, store.Claim{Resume: from.resuming, After: from.Seq})
 	switch {
-	case err == nil:
-		return nil, nil
 	case errors.Is(err, store.ErrAhead):
-		return nil, badRequest("Last-Event-ID is ahead of its stream")
+		return nil, jsonrpc.BadRequest("Last-Event-ID is ahead of its stream")
 	case errors.Is(err, store.ErrNoStream):
-		h.logger.WarnContext(r.Context(), "mcpsse: a client asked for a stream that is no longer stored", h.sessionAttr(s.id))
-		return nil, badRequest("Last-Event-ID names a stream that is unknown, or whose call ended too long ago: its events are lost")
-	default:
-		return nil, h.storeRefusal(err)
+		observer := g.streams.Observer
+		observer.Logger.WarnContext(r.Context(), "mcpsse: a client asked for a stream that is no longer stored", observer.SessionAttr(s.ID()))
+		return nil, jsonrpc.BadRequest("Last-Event-ID names a stream that is unknown, or whose call ended too long ago: its events are lost")
+	case err != nil:
+		return nil, g.sessions.StoreRefusal(err)
+	case reader.IsExhausted():
+		reader.Close(r.Context())
+		return nil, nil
 	}
-}
-
-// awaitStore keeps a reconnecting client on a stream while the store is down, because
-// go-sdk's client gives up on a 503 here, and on a few streams in a row that bring no event.
-// It returns a follower for the same response, or nil if it has told the client to come back.
-func (h *Handler) awaitStore(w http.ResponseWriter, r *http.Request, from store.EventID, resuming bool, revisionName string,
-	refusal *jsonrpc.Refusal, stopping <-chan struct{},
-) *follower {
-	conn := h.connect(w, r, backend.StreamInfo{Listening: from.Stream.Name == ""})
-	defer conn.close()
-	began, pause := time.Now(), storeRetry
-	for isOutage(refusal) && time.Since(began) < outageWait && conn.flush(time.Now()) == nil {
-		select {
-		case <-time.After(min(pause, conn.untilKeepAlive(time.Now()))):
-			var f *follower
-			if f, refusal = h.reopen(r, from, resuming); f != nil {
-				return f
-			}
-			pause = min(2*pause, lookAgain)
-		case <-stopping:
-			refusal = nil
-		case <-r.Context().Done():
-			return nil
+	if from.Stream.Name == "" && !g.streams.Replica.Reached(lifecycle.Draining) {
+		if err := s.BecomeListener(r.Context()); err != nil {
+			reader.Close(r.Context())
+			return nil, g.sessions.StoreRefusal(err)
 		}
 	}
-	// Any other outcome needs a status, which only the next request can get.
-	conn.comment("unavailable: reconnect later")
-	// The record is out of reach. An HTTP+SSE client may name any revision, but sends no session header.
-	streamable := r.Header.Get(protocol.HeaderSession) != ""
-	revision, _ := protocol.Lookup(revisionName)
-	if primes := streamable && revision.Priming; resuming && (primes || from.Stream.Name != "") {
-		conn.mark([]byte(from.String()), primes) // SDK clients remember an id for one connection only
-	}
-	conn.retry(h.options.Retry)
-	_ = conn.flush(time.Now()) // the connection ends either way
-	return nil
+	return reader, nil
 }
 
 func isOutage(refusal *jsonrpc.Refusal) bool {
 	return refusal != nil && refusal.Message == protocol.StoreUnavailable().Message
+}
+
+// awaitStore sends keep-alives until the store is back, because go-sdk's client also
+// gives up after a few streams in a row that bring no event. It returns nil if
+// that takes too long, or if the outcome needs a status, which only a new request can get.
+func (g resumer) awaitStore(conn *stream.Conn, r *http.Request, from start, stopping <-chan struct{}) *stream.Reader {
+	began := time.Now()
+	for pause := stream.RetryPause; time.Since(began) < outageWait && conn.Flush(time.Now()) == nil; pause = min(2*pause, stream.PollInterval) {
+		select {
+		case <-time.After(min(pause, conn.UntilKeepAlive(time.Now()))):
+		case <-stopping:
+			return nil
+		case <-r.Context().Done():
+			return nil
+		}
+		if reader, refusal := g.claim(r, from); !isOutage(refusal) {
+			return reader
+		}
+	}
+	return nil
+}
+
+// askToReconnect ends a connection with all that its client needs to try again later.
+func (g resumer) askToReconnect(conn *stream.Conn, r *http.Request, from start, revisionName string) {
+	conn.Comment("unavailable: reconnect later")
+	// The record is out of reach. An HTTP+SSE client may name any revision, but sends no session header.
+	revision, _ := protocol.Lookup(revisionName)
+	framing := session.Framing{Priming: revision.Priming && r.Header.Get(protocol.HeaderSession) != ""}
+	if from.resuming && (framing.Priming || from.Stream.Name != "") {
+		conn.WriteResumeID([]byte(from.String()), framing)
+	}
+	conn.WriteRetry(g.streams.Retry, framing)
+	_ = conn.Flush(time.Now()) // the connection ends either way
 }

@@ -85,10 +85,10 @@ func TestTerminateEndsStreamsAndCallsOnEveryReplica(t *testing.T) {
 
 		require.NoError(t, c.b.Terminate(t.Context(), session.SessionID()))
 		require.NoError(t, c.b.Terminate(t.Context(), getFirst.SessionID()))
-		assert.Equal(t, retryBlock, listening.Text())
+		assert.Empty(t, listening.Text(), "a stream that does not go on gets no retry hint")
 		assert.Equal(t, closeBlock, stream.Text())
 		assert.Contains(t, post.Reply().Error.Message, "session ended")
-		assert.Equal(t, openBlock+retryBlock, resumed.Text())
+		assert.Equal(t, openBlock, resumed.Text())
 		receive(t, c.script.held(t).ctx.Done())
 		receive(t, c.script.held(t).ctx.Done())
 		assert.Zero(t, time.Since(began))

@@ -1,88 +1,107 @@
 package ssehandler
 
 import (
-	"net/http"
+	"errors"
+	"fmt"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/call"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
 	"github.com/mcpsse/mcpsse/store"
 )
 
-// serveInitialize opens a Streamable HTTP session. The call removes it again if it fails.
-func (h *Handler) serveInitialize(p post) *jsonrpc.Refusal {
-	x := newExchange(h, nil, p, "")
-	if refusal := x.prepare(p, &record{Listener: h.replica}); refusal != nil {
+var errNoFlushAsk = fmt.Errorf("the response writer cannot flush, so no request can reach the client: %w", errors.ErrUnsupported)
+
+// streamable serves Streamable HTTP sessions (2025-03-26 to 2025-11-25), where
+// initialize opens the session and each POST is answered on its own response.
+type streamable struct {
+	inbox
+	negotiator
+}
+
+// initialize opens a session. The call removes it again if it fails.
+func (g streamable) initialize(p *post) *jsonrpc.Refusal {
+	if refusal := p.accept.Check(false); refusal != nil {
 		return refusal
 	}
-	s, refusal := h.createSession(p.r, false)
+	message := &p.body.Messages[0]
+	revision, refusal := g.negotiate(message)
 	if refusal != nil {
 		return refusal
 	}
-	x.session, x.calls[0].Session = s, s
-	if refusal := x.admit(); refusal != nil {
-		h.discard(s.id)
+	if refusal := g.sessions.CheckNew(recorded(message, revision)); refusal != nil {
 		return refusal
 	}
-	return x.serveOnce(p, nil)
-}
-
-// nameSession tells the client of the session that its initialize has opened, if it has.
-func (x *exchange) nameSession(header http.Header) {
-	if s := x.session; s != nil && x.calls[0].outcome.failure == nil {
-		header.Set(protocol.HeaderSession, s.id)
-		header.Set(protocol.HeaderRevision, s.record.Load().Revision)
-	}
-}
-
-// serveStreamable answers the requests of a POST in a Streamable HTTP session.
-// They go on if the client disconnects.
-func (x *exchange) serveStreamable(p post, stopping <-chan struct{}) *jsonrpc.Refusal {
-	if refusal := x.admit(); refusal != nil {
+	s, refusal := g.sessions.Create(p.r, false)
+	if refusal != nil {
 		return refusal
 	}
-	switch x.run(p.r, quickCall, nil) {
+	x, refusal := p.admit(g.runner, g.routeOf(p, call.Route{Revision: revision, Session: s}))
+	if refusal != nil {
+		s.Discard()
+		return refusal
+	}
+	return p.serveWhileConnected(x)
+}
+
+func (streamable) routeOf(p *post, route call.Route) call.Route {
+	route.ResponsesOnly = !p.canStream()
+	route.Resumable = p.canStream() && route.Session.Record().Framing().Priming
+	if !p.flushes {
+		route.CannotAsk = errNoFlushAsk
+	}
+	return route
+}
+
+// serve answers a POST in a session. Its calls go on if the client disconnects.
+func (g streamable) serve(p *post, route call.Route) *jsonrpc.Refusal {
+	if refusal := p.accept.Check(false); refusal != nil && p.body.HasRequest() {
+		return refusal
+	}
+	if isInitialize(p.body.Messages[0]) {
+		return session.RepeatedInitialize() // even while the first one still runs
+	}
+	x, refusal := g.receive(p, g.routeOf(p, route))
+	if x == nil {
+		return refusal
+	}
+	switch p.run(x, quickCall) {
 	case formNone:
 		return nil
 	case formJSON:
-		if refusal := x.refusal(false); refusal != nil {
+		if refusal := p.refusalOf(x, false); refusal != nil {
 			return refusal
 		}
-		if p.accept.JSON && (x.jsonOnly || !x.anyCancelled()) {
-			x.writeJSON(p)
-			return nil
-		}
-		if !p.flushes {
-			return x.streamDirect(p, nil)
-		}
-	}
-	return x.streamResumable(p, stopping)
-}
-
-func (x *exchange) anyCancelled() bool {
-	for i := range x.calls {
-		if x.calls[i].outcome.failure == errCancelled {
-			return true
-		}
-	}
-	return false
-}
-
-// streamResumable gives the exchange a stream in the store, and makes the POST its first holder.
-func (x *exchange) streamResumable(p post, stopping <-chan struct{}) *jsonrpc.Refusal {
-	s := x.session
-	relay := newRelay(x, protocol.Random(8))
-	_, err := relay.open(x.h.ctx)
-	if err == nil {
-		f := newFollower(s, relay.stream.Name)
-		defer s.unwatch(f.waiter)
-		if err = f.claim(x.h.ctx, store.Claim{}); err == nil {
-			relay.start()
-			f.exchange = x
-			f.serve(p.w, p.r, stopping)
+		// A cancelled call gets no response, which only a stream can express.
+		if !p.canStream() || p.accept.JSON && !x.AnyCancelled() {
+			p.writeUnstreamed(x)
 			return nil
 		}
 	}
-	// The calls are running already. A stream that cannot be resumed is better than none.
-	s.noteFailure(err)
-	return x.streamDirect(p, nil)
+	if err := g.streamResumable(p, x); err != nil {
+		// The calls are running already. A stream that cannot be resumed is better than none.
+		x.Session.NoteError(err)
+		p.streamDirect(x)
+	}
+	return nil
+}
+
+// streamResumable gives the exchange a stream in the store, and makes the POST its first reader.
+func (streamable) streamResumable(p *post, x *call.Exchange) error {
+	name := protocol.Random(8)
+	writer, err := x.OpenStream(p.streams, name)
+	if err != nil {
+		return err
+	}
+	reader, err := stream.Claim(p.streams.Replica.Context(), p.streams, x.Session, name, store.Claim{})
+	if err != nil {
+		writer.Close()
+		return err
+	}
+	go x.StoreIn(writer)
+	reader.Source = x
+	reader.Serve(p.w, p.r, p.stopping)
+	return nil
 }

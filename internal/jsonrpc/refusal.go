@@ -64,3 +64,16 @@ func Clip(text string) string {
 	}
 	return strings.ToValidUTF8(text[:longest], "") + "..."
 }
+
+// BadRequest refuses a request that the client must change.
+func BadRequest(format string, args ...any) *Refusal {
+	return Refuse(http.StatusBadRequest, CodeInvalidRequest, format, args...)
+}
+
+// Unavailable refuses a request that may succeed later.
+func Unavailable(format string, args ...any) *Refusal {
+	return Refuse(http.StatusServiceUnavailable, CodeInternal, format, args...)
+}
+
+// Response encodes the refusal as the answer to the request with that id.
+func (r *Refusal) Response(id []byte) []byte { return AppendError(nil, id, r.Code, r.Message, r.Data) }

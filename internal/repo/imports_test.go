@@ -51,13 +51,13 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 	t.Parallel()
 	packages := list(t, `{{.ImportPath}} {{join .Imports " "}}`, "./...")
 	standard := list(t, "{{.ImportPath}}", "std")
-	isInternal := func(path string) bool { return strings.HasPrefix(path, "internal/") }
+	isInternal := func(path string) bool { return strings.Contains("/"+path, "/internal/") }
 	require.Contains(t, packages, "ssehandler")
 
 	for pkg, imports := range packages {
 		allowed, public := mayImport[pkg]
 		switch {
-		case isInternal(pkg):
+		case isInternal(pkg) || strings.HasPrefix(pkg, "test/"):
 			continue
 		case strings.HasPrefix(pkg, "examples/"):
 			assert.False(t, slices.ContainsFunc(imports, isInternal), "%s is to be copied, so it must not import internal/", pkg)
@@ -69,7 +69,7 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 				// Or an internal package could smuggle in what the table forbids.
 				for _, indirect := range packages[path] {
 					_, ok := standard[indirect]
-					assert.True(t, ok || isInternal(indirect) || strings.HasPrefix(indirect, "github.com/go-json-experiment/json") ||
+					assert.True(t, ok || isInternal(indirect) || slices.Contains(allowed, indirect) || strings.HasPrefix(indirect, "github.com/go-json-experiment/json") ||
 						strings.HasPrefix(indirect, "golang.org/x/text/"),
 						"%s imports %s through %s", pkg, indirect, path)
 				}
@@ -81,5 +81,32 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 			})
 			assert.True(t, ok && !strings.HasPrefix(path, "go.opentelemetry.io/otel/sdk"), "%s imports %s", pkg, path)
 		}
+	}
+}
+
+// coreLayers are the packages under ssehandler/internal, from the bottom up.
+var coreLayers = []string{"lifecycle", "observe", "session", "stream", "call"}
+
+func TestTheLayersOfTheCoreImportOnlyDownward(t *testing.T) {
+	t.Parallel()
+	const prefix = "ssehandler/internal/"
+	packages := list(t, `{{.ImportPath}} {{join .Imports " "}}`, "./"+prefix+"...")
+	require.Len(t, packages, len(coreLayers))
+	for level, layer := range coreLayers {
+		require.Contains(t, packages, prefix+layer)
+		for _, path := range packages[prefix+layer] {
+			assert.NotEqual(t, "ssehandler", path)
+			if other, ok := strings.CutPrefix(path, prefix); ok {
+				assert.Contains(t, coreLayers[:level], other, "%s imports upward", layer)
+			}
+		}
+	}
+}
+
+func TestTheLibraryLinksNoTestHelpers(t *testing.T) {
+	t.Parallel()
+	dependencies := list(t, `{{.ImportPath}} {{join .Deps " "}}`, "./...")
+	for pkg := range mayImport {
+		assert.NotContains(t, strings.Join(dependencies[pkg], " "), "internal/testkit/", pkg)
 	}
 }

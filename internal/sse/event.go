@@ -1,5 +1,6 @@
 // Package sse encodes Server-Sent Events as the WHATWG HTML standard defines
 // them. Each function appends whole blocks, so a stream never stops inside one.
+// A [Conn] writes them to an HTTP response, with keep-alives and deadlines.
 package sse
 
 import (

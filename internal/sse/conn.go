@@ -1,0 +1,166 @@
+package sse
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// Timeouts are those of a [Conn].
+type Timeouts struct {
+	KeepAlive time.Duration // the silence after which a comment is sent
+	Write     time.Duration // how long one write may stall
+}
+
+// Conn is an HTTP response that has become an event stream. It collects blocks
+// until Flush. Only the goroutine that serves the request uses it.
+type Conn struct {
+	w         http.ResponseWriter
+	timeouts  Timeouts
+	http2     bool
+	pending   *[]byte   // nil between flushes, so an idle stream holds no buffer
+	lastWrite time.Time // zero until the first flush
+}
+
+// All streams share these header values, which saves each of them the memory.
+var (
+	contentType    = []string{"text/event-stream"}
+	noCache        = []string{"no-cache, no-transform"}
+	noBuffering    = []string{"no"}
+	keepConnection = []string{"keep-alive"}
+)
+
+// NewConn sets the headers of a stream, which go out with the first flush. The caller must close it.
+func NewConn(w http.ResponseWriter, r *http.Request, timeouts Timeouts) Conn {
+	header := w.Header()
+	header["Content-Type"] = contentType
+	header["Cache-Control"] = noCache
+	header["X-Accel-Buffering"] = noBuffering
+	if r.ProtoMajor == 1 && r.ProtoMinor == 1 && !r.Close && header["Connection"] == nil {
+		header["Connection"] = keepConnection
+	}
+	return Conn{w: w, timeouts: timeouts, http2: r.ProtoMajor > 1}
+}
+
+func (c *Conn) buffer() *[]byte {
+	if c.pending == nil {
+		c.pending = GetBuffer()
+	}
+	return c.pending
+}
+
+// Event adds an event.
+func (c *Conn) Event(event *Event) {
+	buf := c.buffer()
+	*buf = event.Append(*buf)
+}
+
+// Message adds an event of the type "message". The id may be nil.
+func (c *Conn) Message(id, data []byte) { c.Event(&Event{ID: id, Type: "message", Data: data}) }
+
+// Comment adds a comment.
+func (c *Conn) Comment(text string) {
+	buf := c.buffer()
+	*buf = AppendComment(*buf, text)
+}
+
+// Retry adds the time that the client should wait before it reconnects.
+func (c *Conn) Retry(delay time.Duration) {
+	buf := c.buffer()
+	*buf = AppendRetry(*buf, delay)
+}
+
+// UntilKeepAlive returns how soon Flush must be called again.
+func (c *Conn) UntilKeepAlive(now time.Time) time.Duration {
+	return c.timeouts.KeepAlive - now.Sub(c.lastWrite)
+}
+
+// Flush sends what was added. If nothing was, it sends a keep-alive when one is due.
+// The first flush always sends a line: some proxies and clients hold the headers back until then.
+func (c *Conn) Flush(now time.Time) error {
+	switch {
+	case c.pending != nil:
+	case c.lastWrite.IsZero():
+		c.Comment("open")
+	case c.UntilKeepAlive(now) <= 0:
+		*c.buffer() = append(*c.buffer(), KeepAlive...)
+	default:
+		return nil
+	}
+	err := WriteAll(c.w, *c.pending, c.timeouts.Write)
+	PutBuffer(c.pending)
+	c.pending, c.lastWrite = nil, now
+	if err != nil {
+		return err
+	}
+	control := http.NewResponseController(c.w)
+	err = control.Flush()
+	if c.http2 {
+		_ = control.SetWriteDeadline(time.Time{}) // in HTTP/2 a deadline that passes resets even a silent stream
+	}
+	return err
+}
+
+// Close gives net/http time to write the end of the body, since the last deadline may be long past.
+func (c *Conn) Close() { SetWriteTimeout(c.w, c.timeouts.Write) }
+
+// SetWriteTimeout bounds the writes to w from now on, if w has deadlines.
+func SetWriteTimeout(w http.ResponseWriter, timeout time.Duration) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
+}
+
+// writePiece is how much must get through within the write timeout.
+const writePiece = 512 << 10
+
+// WriteAll writes in pieces with a timeout each, so that a client which is slow
+// but still reading can take a message of any size.
+func WriteAll(w http.ResponseWriter, data []byte, timeout time.Duration) error {
+	for len(data) > 0 {
+		SetWriteTimeout(w, timeout)
+		n, err := w.Write(data[:min(len(data), writePiece)])
+		if err != nil {
+			return err
+		}
+		data = data[n:]
+	}
+	return nil
+}
+
+// CanFlush reports false for a writer in whose buffer events would sit. A
+// wrapper's Flush is only as good as that of the writer inside it.
+func CanFlush(w http.ResponseWriter) bool {
+	switch innermost(w).(type) {
+	case http.Flusher, interface{ FlushError() error }:
+		return true
+	}
+	return false
+}
+
+// WhyNoFlush says what is wrong where [CanFlush] is false.
+func WhyNoFlush(w http.ResponseWriter) string {
+	return fmt.Sprintf("the response writer %T cannot flush; give it a Flush or an Unwrap method", innermost(w))
+}
+
+func innermost(w http.ResponseWriter) http.ResponseWriter {
+	for {
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			return w
+		}
+		w = wrapper.Unwrap()
+	}
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// GetBuffer returns an empty buffer, which [PutBuffer] takes back.
+func GetBuffer() *[]byte { return buffers.Get().(*[]byte) }
+
+// PutBuffer keeps a buffer for reuse, unless a rare huge message has grown it.
+func PutBuffer(buf *[]byte) {
+	if cap(*buf) <= 2*writePiece {
+		*buf = (*buf)[:0]
+		buffers.Put(buf)
+	}
+}

@@ -1,0 +1,151 @@
+package call
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
+)
+
+var errInternal = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "internal error: the server's log has the cause"}
+
+// outcome is how a call ended.
+type outcome struct {
+	result []byte // valid JSON on one line
+	// failure may be shared, and has no id. Its Status is zero unless the transport has one to give.
+	failure *jsonrpc.Refusal
+}
+
+// Backend is the user's backend inside its wrappers. Whatever they do becomes a valid outcome.
+type Backend struct {
+	inner, wrapped backend.Handler
+	keeper         *session.Keeper
+	observer       *observe.Observer
+	revisions      protocol.Revisions
+}
+
+// NewBackend puts wrap, which may be nil, around inner. The revisions are those that are served.
+func NewBackend(inner backend.Handler, wrap func(backend.Handler) backend.Handler,
+	keeper *session.Keeper, observer *observe.Observer, revisions protocol.Revisions,
+) (*Backend, error) {
+	b := &Backend{inner: inner, keeper: keeper, observer: observer, revisions: revisions}
+	b.wrapped = wrapping.Consistent(backend.HandlerFunc(b.handleAndRecord))
+	if wrap != nil {
+		if b.wrapped = wrap(b.wrapped); b.wrapped == nil {
+			return nil, errors.New("option Wrap returned nil")
+		}
+	}
+	return b, nil
+}
+
+// invoke hands the backend a message, in a one-call session if oneCall is set. The wrappers may change req.
+func (b *Backend) invoke(ctx context.Context, req *backend.Request, oneCall bool) outcome {
+	if oneCall {
+		s := newOneCallSession(req)
+		if refusal := b.keeper.Attach(req.HTTP, s); refusal != nil {
+			return outcome{failure: refusal}
+		}
+		defer b.keeper.Detach(s)
+		req.Session = s
+	}
+	var result []byte
+	var err error
+	if !b.observer.Guard("the backend", func() { result, err = b.wrapped.Handle(ctx, req) }) {
+		return outcome{failure: errInternal}
+	}
+	if err != nil {
+		return outcome{failure: b.failure(ctx, req.Method, err)}
+	}
+	if len(result) == 0 {
+		return outcome{result: []byte("{}")}
+	}
+	if result, err = jsonrpc.OneLine(result); err != nil {
+		return outcome{failure: b.failure(ctx, req.Method, fmt.Errorf("the result is %w", err))}
+	}
+	return outcome{result: result}
+}
+
+// failure returns what the client may know of an error, and logs the rest.
+func (b *Backend) failure(ctx context.Context, method string, err error) *jsonrpc.Refusal {
+	if refused, ok := errors.AsType[refusalError](err); ok {
+		return refused.Refusal
+	}
+	if failure, _ := errors.AsType[*backend.Error](err); failure != nil {
+		return &jsonrpc.Refusal{Code: failure.Code, Message: failure.Message, Data: failure.Data}
+	}
+	if ctx.Err() == nil {
+		b.observer.Logger.ErrorContext(ctx, "mcpsse: the backend failed", "method", jsonrpc.Clip(method), "error", err)
+	}
+	if errors.Is(err, wrapping.ErrNotAttached) {
+		return &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: wrapping.ErrNotAttached.Error()}
+	}
+	return errInternal
+}
+
+// refusalError carries a refusal, with its HTTP status, out through the wrappers.
+type refusalError struct{ *jsonrpc.Refusal }
+
+func (e refusalError) Error() string { return e.Message }
+
+// handleAndRecord stands inside all wrappers, so that the session records what the backend has accepted.
+func (b *Backend) handleAndRecord(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+	peer, isStored := req.Session.(*stream.Peer)
+	if !isStored || req.ID == nil || !session.IsRecorded(req.Method) {
+		return b.inner.Handle(ctx, req)
+	}
+	if refusal := peer.Session().Check(req); refusal != nil {
+		return nil, refusalError{refusal}
+	}
+	result, accepted, err := wrapping.Trace(ctx, b.inner, req)
+	if err != nil {
+		return nil, err
+	}
+	if accepted.Method == protocol.MethodInitialize {
+		if params, ok := ctx.Value(acceptedParamsKey{}).(*json.RawMessage); ok {
+			*params = accepted.Params
+		}
+	} else if refusal := peer.Session().Accept(accepted); refusal != nil {
+		return nil, refusalError{refusal}
+	}
+	return result, nil
+}
+
+// acceptedParamsKey leads to where handleAndRecord leaves the params of an accepted initialize.
+type acceptedParamsKey struct{}
+
+// initialize is invoke for an initialize request. It also returns the request to record: with
+// the params that the backend got, and the revision that the client is told. The two
+// differ in where they are known, inside the wrappers and outside them.
+func (b *Backend) initialize(ctx context.Context, req backend.Request, oneCall bool) (outcome, *backend.Request) {
+	result := b.invoke(context.WithValue(ctx, acceptedParamsKey{}, &req.Params), new(req), oneCall)
+	if chosen := jsonrpc.StringMember(result.result, "protocolVersion"); chosen != "" {
+		if revision, _ := b.revisions.Find(chosen); !revision.Sessions {
+			result = outcome{failure: jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal,
+				"the backend chose protocol version %q, which is none that has sessions and is served", jsonrpc.Clip(chosen))}
+		}
+		req.Revision = chosen
+	}
+	return result, &req
+}
+
+// invokeStateless is invoke under 2026-07-28, whose results have members that a backend may not know of.
+func (b *Backend) invokeStateless(ctx context.Context, req *backend.Request) outcome {
+	method := req.Method
+	result := b.invoke(ctx, req, false)
+	if result.failure != nil {
+		return result
+	}
+	if method == protocol.MethodDiscover {
+		result.result = b.revisions.Advertise(result.result)
+	}
+	return outcome{result: protocol.CompleteResult(method, result.result)}
+}

@@ -1,0 +1,194 @@
+package call
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+)
+
+// Call is one running request. It implements [backend.Client] and [session.Call].
+type Call struct {
+	request  backend.Request // as the client sent it; nobody changes it
+	handed   backend.Request // the backend's copy, which a wrapper may change
+	exchange *Exchange
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+
+	settling sync.Once
+	settled  atomic.Bool
+	outcome  outcome // written under settling
+}
+
+// init gives the call the values of its HTTP request, but not its end: each generation has its own rule for that.
+func (c *Call) init(x *Exchange, r *http.Request, message *jsonrpc.Message) {
+	c.exchange, c.request = x, x.newRequest(r, message, c)
+	c.ctx, c.cancel = context.WithCancelCause(wrapping.WithBase(context.WithoutCancel(r.Context()), &c.request))
+}
+
+// run is the work of the call's goroutine.
+func (c *Call) run() {
+	x := c.exchange
+	result := outcome{failure: errInternal} // stands if the backend ends the goroutine
+	var initialized *backend.Request
+	defer func() {
+		// The call stops counting before the client hears, so that its next one cannot be refused for this one.
+		x.runner.dismiss(c)
+		if c.request.Method == protocol.MethodInitialize && x.Session != nil {
+			result = c.recordInitialize(initialized, result)
+		}
+		if x.IsSubscription() {
+			x.runner.Subscriptions.end(c, result)
+		}
+		c.settle(nil, result)
+		c.cancel(nil)
+		x.runner.Replica.EndWork()
+	}()
+
+	c.handed = c.request
+	switch b := x.runner.Backend; {
+	case c.settled.Load(): // it was cancelled before it began
+	case x.isStateless():
+		result = b.invokeStateless(c.ctx, &c.handed)
+	case c.request.Method == protocol.MethodDiscover:
+		// A client that probes over HTTP+SSE must fall back to initialize.
+		result.failure = &jsonrpc.Refusal{Code: jsonrpc.CodeMethodNotFound, Message: "server/discover is not served in a session: send initialize"}
+	case c.request.Method == protocol.MethodInitialize:
+		result, initialized = b.initialize(c.ctx, c.request, x.OneCall)
+	default:
+		result = b.invoke(c.ctx, &c.handed, x.OneCall)
+	}
+}
+
+// recordInitialize stores an accepted initialize before the client hears of it.
+// If the session was created for this request, it stands or falls with it.
+func (c *Call) recordInitialize(accepted *backend.Request, result outcome) outcome {
+	s := c.exchange.Session
+	opening := !s.Record().IsOpen()
+	if opening && c.settled.Load() {
+		result = outcome{failure: session.ErrCancelled} // no client will ever use the session
+	}
+	if result.failure == nil {
+		if refusal := s.Accept(accepted); refusal != nil {
+			result = outcome{failure: refusal}
+		}
+	}
+	if opening && result.failure != nil {
+		s.Discard()
+	} else if opening {
+		c.exchange.runner.Observer.SessionOpened(c.ctx, s.Record().Info(s.ID()))
+	}
+	return result
+}
+
+// settle gives the call its outcome, unless it has one. A last message, if not nil, goes ahead of the response.
+func (c *Call) settle(last []byte, result outcome) {
+	c.settling.Do(func() {
+		x := c.exchange
+		if last != nil {
+			x.outbox.force(last)
+		}
+		c.outcome = result
+		c.settled.Store(true)
+		if x.unsettled.Add(-1) == 0 {
+			x.outbox.close()
+		}
+	})
+}
+
+// Abort implements [session.Call].
+func (c *Call) Abort(failure *jsonrpc.Refusal) {
+	c.settle(nil, outcome{failure: failure})
+	c.cancel(fmt.Errorf("%s: %w", failure.Message, context.Canceled))
+}
+
+// CancelKey implements [session.Call]. MCP forbids cancelling initialize.
+func (c *Call) CancelKey() (id []byte, version uint64) {
+	if c.request.Method == protocol.MethodInitialize {
+		return nil, c.exchange.Version
+	}
+	return c.request.ID, c.exchange.Version
+}
+
+// IsAwaited implements [session.Call].
+func (c *Call) IsAwaited() bool { return c.exchange.Awaited.Load() }
+
+func (c *Call) response() []byte {
+	if failure := c.outcome.failure; failure != nil {
+		return failure.Response(c.request.ID)
+	}
+	return jsonrpc.Result(c.request.ID, c.outcome.result)
+}
+
+// Notify implements [backend.Client].
+func (c *Call) Notify(ctx context.Context, method string, params json.RawMessage) error {
+	x := c.exchange
+	message, err := jsonrpc.AppendRequest(x.outbox.reserve(jsonrpc.RequestSize(nil, method, params)), nil, method, params)
+	if err != nil {
+		return err
+	}
+	if x.IsSubscription() {
+		if taken, err := x.runner.Subscriptions.intercept(c, method, params, message); taken {
+			return err
+		}
+	}
+	if err := c.send(ctx, message); !errors.Is(err, errAbandoned) {
+		return err
+	}
+	return nil // a disconnect does not stop the call
+}
+
+// Call implements [backend.Client].
+func (c *Call) Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	x := c.exchange
+	if x.CannotAsk != nil {
+		return nil, x.CannotAsk
+	}
+	if c.settled.Load() {
+		return nil, backend.ErrClosed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.ctx, cancel)()
+	return x.peer().Ask(ctx, func(ctx context.Context, message []byte) error {
+		err := c.send(ctx, message)
+		if errors.Is(err, errAbandoned) {
+			return x.peer().Send(ctx, message) // as Exchange.Abandon does for those that were waiting
+		}
+		return err
+	}, method, params)
+}
+
+// Disconnect implements [backend.Client].
+func (c *Call) Disconnect(retry time.Duration) {
+	x := c.exchange
+	if retry <= 0 {
+		retry = x.runner.Retry
+	}
+	if x.Resumable {
+		x.outbox.disconnectAfter(retry)
+	}
+}
+
+func (c *Call) send(ctx context.Context, message []byte) error {
+	switch x := c.exchange; {
+	case c.settled.Load():
+		return backend.ErrClosed
+	case !x.ResponsesOnly:
+		return x.outbox.put(ctx, message)
+	case x.Session != nil:
+		return x.peer().Send(ctx, message)
+	default:
+		return nil // the client has asked for the result alone
+	}
+}

@@ -1,0 +1,166 @@
+package call
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+)
+
+// Exchange is the requests of one POST, which is one unless it is a batch, and
+// the way back for what they send. A response thus belongs to its POST, whatever
+// ids other POSTs use.
+type Exchange struct {
+	Route
+	// Awaited is set while a client waits on the POST itself.
+	Awaited atomic.Bool
+
+	runner    *Runner
+	calls     []Call
+	single    [1]Call // holds the one call of most POSTs, which saves an allocation
+	outbox    outbox
+	unsettled atomic.Int32
+}
+
+// NewExchange returns the requests of a body, which holds at least one, as calls that have yet to be admitted.
+func NewExchange(runner *Runner, r *http.Request, body *jsonrpc.Body, route Route) *Exchange {
+	x := &Exchange{Route: route, runner: runner}
+	if x.calls = x.single[:0]; len(body.Messages) > 1 {
+		x.calls = make([]Call, 0, len(body.Messages))
+	}
+	for i := range body.Messages {
+		if message := &body.Messages[i]; message.IsRequest() {
+			x.calls = x.calls[:len(x.calls)+1]
+			x.calls[len(x.calls)-1].init(x, r, message)
+		}
+	}
+	x.unsettled.Store(int32(len(x.calls)))
+	return x
+}
+
+// IsSubscription reports whether the exchange is a call of subscriptions/listen.
+func (x *Exchange) IsSubscription() bool {
+	return x.isStateless() && x.calls[0].request.Method == protocol.MethodListen
+}
+
+// Admit counts the calls as running, or refuses them all. Either Start or Withdraw must follow.
+func (x *Exchange) Admit() *jsonrpc.Refusal {
+	for i := range x.calls {
+		if refusal := x.runner.admit(&x.calls[i]); refusal != nil {
+			x.dismiss(x.calls[:i])
+			return refusal
+		}
+	}
+	return nil
+}
+
+// Withdraw undoes Admit.
+func (x *Exchange) Withdraw() { x.dismiss(x.calls) }
+
+func (x *Exchange) dismiss(calls []Call) {
+	for i := range calls {
+		x.runner.dismiss(&calls[i])
+	}
+}
+
+// Start hands the calls to the backend.
+func (x *Exchange) Start() { x.runner.start(x.calls) }
+
+// Done closes when the first call has ended, and what it has changed in the session is recorded.
+func (x *Exchange) Done() <-chan struct{} { return x.calls[0].ctx.Done() }
+
+// Ready returns a channel of one slot, which is filled when there is something to take.
+func (x *Exchange) Ready() <-chan struct{} { return x.outbox.ready() }
+
+// HasOnlyResponses reports whether the calls are settled and have sent nothing else.
+func (x *Exchange) HasOnlyResponses() bool { return x.outbox.hasOnlyResponses() }
+
+// Take returns all that the calls have sent since the last time. It reuses the list of the output before.
+func (x *Exchange) Take(before Output) Output { return x.outbox.take(before) }
+
+// Close ends the calls that cannot outlive their POST, if they still run.
+func (x *Exchange) Close() {
+	if x.unsettled.Load() > 0 {
+		x.abort(session.ErrCancelled)
+	}
+	if x.IsSubscription() {
+		x.runner.Subscriptions.remove(&x.calls[0])
+	}
+}
+
+// EndSubscription ends a call of subscriptions/listen because the server is stopping.
+func (x *Exchange) EndSubscription() { endSubscription(&x.calls[0], outcome{}) }
+
+func (x *Exchange) abort(failure *jsonrpc.Refusal) {
+	for i := range x.calls {
+		x.calls[i].Abort(failure)
+	}
+}
+
+// FailAll implements [stream.Source].
+func (x *Exchange) FailAll(failure *jsonrpc.Refusal) (sent int, responses [][]byte) {
+	x.abort(failure)
+	return x.outbox.count(), x.Responses()
+}
+
+// Abandon gives up on a client that is gone and cannot resume. Notifications are
+// dropped, but a request still needs its answer, and so moves to the listening stream.
+func (x *Exchange) Abandon() {
+	for _, message := range x.outbox.abandon() {
+		if x.Session != nil && jsonrpc.Member(message, "id") != nil {
+			_ = x.peer().Send(x.runner.Replica.Context(), message) // whoever asked notices a session or a store that is gone
+		}
+	}
+}
+
+// StreamInfo describes a stream on the exchange's POST to a hook.
+func (x *Exchange) StreamInfo() backend.StreamInfo {
+	info := backend.StreamInfo{Revision: x.Revision, Listening: x.IsSubscription()}
+	if s := x.Session; s != nil && !s.IsReleased() { // a failed initialize names no session
+		info.SessionID, info.Revision = s.ID(), cmp.Or(s.Record().Revision, info.Revision)
+	}
+	return info
+}
+
+// The methods below may be called once every call is settled.
+
+// Responses returns those of the calls that were not cancelled.
+func (x *Exchange) Responses() (responses [][]byte) {
+	for i := range x.calls {
+		if c := &x.calls[i]; c.outcome.failure != session.ErrCancelled {
+			responses = append(responses, c.response())
+		}
+	}
+	return responses
+}
+
+// BatchResponse returns a JSON array with a response for every call, even a cancelled one.
+func (x *Exchange) BatchResponse() []byte {
+	responses := make([][]byte, len(x.calls))
+	for i := range x.calls {
+		responses[i] = x.calls[i].response()
+	}
+	return slices.Concat([]byte("["), bytes.Join(responses, []byte(",")), []byte("]"))
+}
+
+// Outcome returns the id of the first call, and its result or its failure.
+func (x *Exchange) Outcome() (id, result []byte, failure *jsonrpc.Refusal) {
+	c := &x.calls[0]
+	return c.request.ID, c.outcome.result, c.outcome.failure
+}
+
+// AnyCancelled reports whether a call was cancelled.
+func (x *Exchange) AnyCancelled() bool {
+	for i := range x.calls {
+		if x.calls[i].outcome.failure == session.ErrCancelled {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,167 @@
+// Package call owns running calls: admitting them, handing them to the backend,
+// and carrying what they send until it is written to a response or a stored stream.
+//
+// The requests of one POST are an [Exchange], and each of them is a [Call]. A
+// call is settled once it has an outcome for the client, which an abort gives it
+// early. It counts as running until the backend has returned.
+package call
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/pending"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/shrinking"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+)
+
+var errShutDown = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the server shut down before the call ended"}
+
+// Config is what a [Runner] needs.
+type Config struct {
+	Backend  *Backend
+	Replica  *lifecycle.Replica
+	Observer *observe.Observer
+	// The rest are the handler's options of the same names.
+	Retry                              time.Duration
+	MaxSessionCalls, MaxStatelessCalls int
+}
+
+// Runner runs the calls and notifications of one replica.
+type Runner struct {
+	Config
+	// Subscriptions are the calls of subscriptions/listen among them.
+	Subscriptions Subscriptions
+
+	workers       workers
+	yielder       yielder
+	notifications atomic.Int32 // counts those without a session that are with the backend
+
+	mu        sync.Mutex
+	stateless shrinking.Map[*Call, *Call] // the running calls that no session counts
+}
+
+// NewRunner returns a runner. The caller must close it.
+func NewRunner(config Config) *Runner {
+	r := &Runner{Config: config}
+	r.yielder.init()
+	return r
+}
+
+// Close stops the goroutines that wait for another call.
+func (r *Runner) Close() { r.workers.stopIdle(true) }
+
+// start runs each call on a goroutine of its own. The two tricks for speed, the
+// reuse of workers and the yielding, are used here and nowhere else.
+func (r *Runner) start(calls []Call) {
+	r.yielder.around(func() {
+		for i := range calls {
+			r.Replica.BeginWork()
+			r.workers.start(&calls[i])
+		}
+	})
+}
+
+// admit counts a call as running, until dismiss.
+func (r *Runner) admit(c *Call) *jsonrpc.Refusal {
+	if r.Replica.Reached(lifecycle.Refusing) {
+		return lifecycle.ShuttingDown()
+	}
+	if s := c.exchange.Session; s != nil {
+		return s.Admit(c)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stateless.Len() >= r.MaxStatelessCalls {
+		return jsonrpc.Unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", r.MaxStatelessCalls)
+	}
+	r.stateless.Set(c, c)
+	return nil
+}
+
+func (r *Runner) dismiss(c *Call) {
+	if s := c.exchange.Session; s != nil {
+		s.Dismiss(c)
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stateless.Delete(c)
+}
+
+func (r *Runner) statelessCalls() []*Call {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(r.stateless.Values())
+}
+
+// AbortAll fails the calls of the given sessions and those that have none, because the server is shutting down.
+func (r *Runner) AbortAll(sessions []*session.Session) {
+	for _, c := range r.statelessCalls() {
+		c.Abort(errShutDown)
+	}
+	for _, s := range sessions {
+		for _, c := range s.Calls() {
+			c.Abort(errShutDown)
+		}
+	}
+}
+
+// Notify hands the backend a notification, and waits until it has taken it. Nothing answers one, so its result is dropped.
+func (r *Runner) Notify(httpReq *http.Request, message *jsonrpc.Message, route Route) *jsonrpc.Refusal {
+	ctx, count := httpReq.Context(), &r.notifications
+	req := route.newRequest(httpReq, message, noClient{})
+	s := route.Session
+	if s != nil {
+		// A client that hangs up right after its POST has still sent the message.
+		ctx, count, req.Client = context.WithoutCancel(ctx), &s.Notifications, sessionClient{s.Peer()}
+	}
+	counted := int(count.Add(1))
+	ctx, release := pending.Track(ctx, func() { count.Add(-1) })
+	defer release()
+	switch {
+	case s == nil && r.Replica.Reached(lifecycle.Retired):
+		return lifecycle.ShuttingDown()
+	case s == nil && counted > r.MaxStatelessCalls:
+		return jsonrpc.Unavailable("the server is handling its most notifications, %d (MaxStatelessCalls): try again", r.MaxStatelessCalls)
+	case s != nil && counted > r.MaxSessionCalls && message.Method != protocol.MethodCancelled: // that one frees others
+		return jsonrpc.Refuse(http.StatusTooManyRequests, jsonrpc.CodeInvalidRequest,
+			"a session may have %d notifications being handled (MaxSessionCalls): try again", r.MaxSessionCalls)
+	}
+
+	ctx, cancel := context.WithCancel(wrapping.WithBase(ctx, new(req)))
+	defer cancel()
+	if s != nil {
+		defer context.AfterFunc(s.Context(), cancel)()
+	}
+	lifecycle.RunIsolated(func() { r.Backend.invoke(ctx, &req, route.OneCall) })
+	return nil
+}
+
+// sessionClient is the client of a notification, which has no stream but the session's.
+type sessionClient struct{ backend.Session }
+
+func (sessionClient) Disconnect(time.Duration) {}
+
+// noClient is the client of a notification that has no session either.
+type noClient struct{}
+
+func (noClient) Notify(context.Context, string, json.RawMessage) error { return backend.ErrClosed }
+
+func (noClient) Call(context.Context, string, json.RawMessage) (json.RawMessage, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (noClient) Disconnect(time.Duration) {}

@@ -1,0 +1,139 @@
+// Package observe owns what the operator hears from the core: log lines and hooks.
+package observe
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// Observer tells the logger and the hooks what happens.
+type Observer struct {
+	// Logger is for what has no method here.
+	Logger *slog.Logger
+
+	hooks        []backend.Hooks
+	reveal       bool
+	lastStoreLog atomic.Int64 // unix nanoseconds
+}
+
+// New returns an observer. Unless reveal is set, it logs digests in place of session ids.
+func New(logger *slog.Logger, hooks []backend.Hooks, reveal bool) *Observer {
+	return &Observer{Logger: logger, hooks: slices.Clone(hooks), reveal: reveal}
+}
+
+// SessionAttr names a session in a log line.
+func (o *Observer) SessionAttr(id string) slog.Attr {
+	if !o.reveal && id != "" {
+		id = protocol.Digest(id)
+	}
+	return slog.String("session", id)
+}
+
+// Guard runs the user's code, so that its panic harms nothing else. It reports whether f returned.
+func (o *Observer) Guard(what string, f func()) (returned bool) {
+	defer func() {
+		if !returned {
+			o.Logger.Error("mcpsse: panic", "in", what, "panic", recover(), "stack", string(debug.Stack()))
+		}
+	}()
+	f()
+	return true
+}
+
+func (o *Observer) each(call func(*backend.Hooks)) {
+	for i := range o.hooks {
+		o.Guard("a hook", func() { call(&o.hooks[i]) })
+	}
+}
+
+// Refused logs a refusal.
+func (o *Observer) Refused(r *http.Request, refusal *jsonrpc.Refusal) {
+	level := slog.LevelDebug
+	if refusal.Status == http.StatusInternalServerError {
+		level = slog.LevelError
+	}
+	o.Logger.Log(r.Context(), level, "mcpsse: request refused", "status", refusal.Status, "reason", refusal.Message)
+}
+
+// sessionIDs finds the ids in a store's error, which often quotes its key.
+var sessionIDs = regexp.MustCompile(`session_[0-9A-Za-z-]+_[0-9]+_[0-9a-f]{32}`)
+
+const storeLogInterval = 5 * time.Second
+
+// StoreFailed logs once in a while, since an outage fails every stream at once.
+func (o *Observer) StoreFailed(err error) {
+	last, now := o.lastStoreLog.Load(), time.Now().UnixNano()
+	if !errors.Is(err, context.Canceled) && now-last >= int64(storeLogInterval) && o.lastStoreLog.CompareAndSwap(last, now) {
+		text := err.Error()
+		if !o.reveal {
+			text = sessionIDs.ReplaceAllStringFunc(text, protocol.Digest)
+		}
+		o.Logger.Error("mcpsse: the store failed", "error", text)
+	}
+}
+
+// SessionOpened calls the hooks of that name.
+func (o *Observer) SessionOpened(ctx context.Context, info backend.SessionInfo) {
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.SessionOpened != nil {
+			hooks.SessionOpened(ctx, info)
+		}
+	})
+}
+
+// SessionEnded calls the hooks of that name.
+func (o *Observer) SessionEnded(ctx context.Context, info backend.SessionInfo, reason backend.EndReason) {
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.SessionEnded != nil {
+			hooks.SessionEnded(ctx, info, reason)
+		}
+	})
+}
+
+// StreamOpened calls the hooks of that name.
+func (o *Observer) StreamOpened(ctx context.Context, info backend.StreamInfo) {
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.StreamOpened != nil {
+			hooks.StreamOpened(ctx, info)
+		}
+	})
+}
+
+// StreamClosed calls the hooks of that name.
+func (o *Observer) StreamClosed(ctx context.Context, info backend.StreamInfo) {
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.StreamClosed != nil {
+			hooks.StreamClosed(ctx, info)
+		}
+	})
+}
+
+// EventsReplayed calls the hooks of that name.
+func (o *Observer) EventsReplayed(ctx context.Context, info backend.StreamInfo, n int) {
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.EventsReplayed != nil {
+			hooks.EventsReplayed(ctx, info, n)
+		}
+	})
+}
+
+// EventsLost logs the loss, and calls the hooks of that name.
+func (o *Observer) EventsLost(ctx context.Context, info backend.StreamInfo, n int) {
+	o.Logger.WarnContext(ctx, "mcpsse: events lost", o.SessionAttr(info.SessionID), "count", n)
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.EventsLost != nil {
+			hooks.EventsLost(ctx, info, n)
+		}
+	})
+}

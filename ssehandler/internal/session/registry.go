@@ -1,0 +1,228 @@
+package session
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/shrinking"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// Config is what a [Registry] needs.
+type Config struct {
+	Store    store.Store
+	Replica  *lifecycle.Replica
+	Observer *observe.Observer
+	Keeper   *Keeper
+	// NewPeer makes the value by which the backend knows a session.
+	NewPeer func(*Session) backend.Session
+	// Owner names the caller of a request. It may be nil.
+	Owner func(*http.Request) string
+
+	Label                 string
+	TTL, UninitializedTTL time.Duration
+	// Poll is the interval at which the store is swept, and read for a session that has running calls.
+	Poll                                  time.Duration
+	MaxSessions, MaxCalls, MaxRecordBytes int
+}
+
+// Registry creates, finds and ends sessions, and holds those that this replica has taken up.
+type Registry struct {
+	Config
+	sweeper *time.Timer
+
+	mu   sync.RWMutex
+	byID shrinking.Map[string, *Session]
+}
+
+// NewRegistry returns a registry that has no sessions and does not sweep yet.
+func NewRegistry(config Config) *Registry {
+	r := &Registry{Config: config}
+	r.sweeper = time.AfterFunc(time.Hour, r.sweep)
+	r.sweeper.Stop()
+	return r
+}
+
+// StartSweeping ends expired sessions from now until Close.
+func (r *Registry) StartSweeping() { r.sweeper.Reset(r.Poll) }
+
+// Close releases all sessions, and leaves the backend to detach them in the
+// background. The replica must have retired.
+func (r *Registry) Close() {
+	r.sweeper.Stop()
+	for _, s := range r.All() {
+		s.releaseUnless(nil, r.Keeper.detachLater)
+	}
+}
+
+func (r *Registry) get(id string) *Session {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.byID.Get(id)
+}
+
+// All returns the sessions that this replica has taken up.
+func (r *Registry) All() []*Session {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(r.byID.Values())
+}
+
+func (r *Registry) getOrAdd(stored store.Session, rec *Record) *Session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.byID.Get(stored.ID)
+	if s == nil || s.IsReleased() {
+		s = newSession(r, stored, rec)
+		r.byID.Set(s.id, s)
+	}
+	return s
+}
+
+func (r *Registry) remove(s *Session) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byID.Get(s.id) == s {
+		r.byID.Delete(s.id)
+	}
+}
+
+// ownerOf returns a digest of the caller's name, which may be a credential.
+func (r *Registry) ownerOf(req *http.Request) string {
+	if r.Owner == nil {
+		return ""
+	}
+	name := r.Owner(req)
+	if name == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:])
+}
+
+// CheckNew refuses an initialize request that a new session could not record.
+func (r *Registry) CheckNew(req *backend.Request) *jsonrpc.Refusal {
+	return (&Record{Listener: r.Replica.Name}).Check(req, r.MaxRecordBytes)
+}
+
+// Create stores a session that has yet to initialize, and takes it up.
+func (r *Registry) Create(req *http.Request, httpSSE bool) (*Session, *jsonrpc.Refusal) {
+	if r.Replica.Reached(lifecycle.Refusing) {
+		return nil, lifecycle.ShuttingDown()
+	}
+	now := time.Now()
+	rec := &Record{Format: recordFormat, Created: now.UnixMilli(), HTTPSSE: httpSSE, Listener: r.Replica.Name, Version: 1}
+	stored := store.Session{
+		ID: protocol.NewSessionID(r.Label, now), Owner: r.ownerOf(req),
+		TTL: r.UninitializedTTL, Version: rec.Version, Data: rec.encode(),
+	}
+	if err := r.Store.Create(req.Context(), stored, r.MaxSessions); errors.Is(err, store.ErrFull) {
+		return nil, jsonrpc.Unavailable("the server has its most sessions, %d (MaxSessions): try again later", r.MaxSessions)
+	} else if err != nil {
+		return nil, r.StoreRefusal(err)
+	}
+	s, refusal := r.takeUp(req, r.getOrAdd(stored, rec), stored)
+	if refusal != nil {
+		r.discard(stored.ID)
+	}
+	return s, refusal
+}
+
+// Find returns the caller's session and its stored version, in one call to the store.
+func (r *Registry) Find(req *http.Request, id string) (*Session, uint64, *jsonrpc.Refusal) {
+	if r.Replica.Reached(lifecycle.Retired) {
+		return nil, 0, lifecycle.ShuttingDown()
+	}
+	s := r.get(id)
+	if s == nil && !protocol.IsSessionID(id) {
+		return nil, 0, protocol.SessionNotFound()
+	}
+	stored, err := r.Store.Touch(req.Context(), id, r.ownerOf(req))
+	if err != nil {
+		return nil, 0, r.StoreRefusal(err)
+	}
+	for s == nil || !s.markUsed() {
+		rec, err := Decode(stored)
+		if err != nil {
+			return nil, 0, r.StoreRefusal(err)
+		}
+		s = r.getOrAdd(stored, rec)
+	}
+	s, refusal := r.takeUp(req, s, stored)
+	return s, stored.Version, refusal
+}
+
+// takeUp brings a session up to date, and attaches it to the backend if it is new here.
+func (r *Registry) takeUp(req *http.Request, s *Session, stored store.Session) (*Session, *jsonrpc.Refusal) {
+	if r.Replica.Reached(lifecycle.Retired) { // Close may have missed it
+		s.release()
+		return nil, lifecycle.ShuttingDown()
+	}
+	if err := s.adopt(stored); err != nil {
+		return nil, r.StoreRefusal(err)
+	}
+	if refusal := s.attach(req); refusal != nil {
+		s.release()
+		return nil, refusal
+	}
+	return s, nil
+}
+
+// Load returns the stored record of any session, without taking it up.
+func (r *Registry) Load(ctx context.Context, id string) (*Record, error) {
+	if !protocol.IsSessionID(id) {
+		return nil, store.ErrNotFound
+	}
+	stored, err := r.Store.Load(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if s := r.get(id); s != nil {
+		if rec := s.Record(); rec.Version == stored.Version {
+			return rec, nil
+		}
+	}
+	return Decode(stored)
+}
+
+// StoreRefusal answers a request for which the store has returned err.
+func (r *Registry) StoreRefusal(err error) *jsonrpc.Refusal {
+	if errors.Is(err, store.ErrNotFound) {
+		return protocol.SessionNotFound()
+	}
+	r.Observer.StoreFailed(err)
+	if errors.Is(err, protocol.ErrFormat) {
+		return jsonrpc.Unavailable("the session was stored by another release: try again")
+	}
+	return protocol.StoreUnavailable()
+}
+
+// Receive acts on a signal of the store about sessions or streams, and so must not block.
+func (r *Registry) Receive(signal store.Signal) {
+	if signal.Kind == store.Missed {
+		for _, s := range r.All() {
+			if s.Streams.WakeAll(); len(s.Calls()) > 0 {
+				go s.Refresh()
+			}
+		}
+		return
+	}
+	switch s := r.get(signal.Stream.Session); {
+	case s == nil:
+	case signal.Kind == store.StreamChanged:
+		s.Streams.Wake(signal.Stream.Name)
+	case signal.Kind == store.SessionChanged:
+		go s.Refresh()
+	}
+}

@@ -1,0 +1,176 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// Record returns the newest record that this replica has seen.
+func (s *Session) Record() *Record { return s.record.Load() }
+
+// Refresh reads the record again. That does not count as use of the session.
+func (s *Session) Refresh() { s.NoteError(s.load(s.registry.Replica.Context())) }
+
+// touch is Refresh as a use.
+func (s *Session) touch() {
+	stored, err := s.registry.Store.Touch(s.registry.Replica.Context(), s.id, s.owner)
+	if err == nil {
+		err = s.adopt(stored)
+	}
+	s.NoteError(err)
+}
+
+func (s *Session) load(ctx context.Context) error {
+	stored, err := s.registry.Store.Load(ctx, s.id)
+	if err != nil {
+		return err
+	}
+	return s.adopt(stored)
+}
+
+// NoteError releases the session if the store no longer has it, and logs any other error. The error may be nil.
+func (s *Session) NoteError(err error) {
+	if errors.Is(err, store.ErrNotFound) {
+		s.release()
+	} else if err != nil {
+		s.registry.Observer.StoreFailed(err)
+	}
+}
+
+// adopt takes a stored record if it is newer than the one in hand.
+func (s *Session) adopt(stored store.Session) error {
+	if stored.Version <= s.Record().Version {
+		return nil
+	}
+	rec, err := Decode(stored)
+	if err == nil {
+		s.install(rec)
+	}
+	return err
+}
+
+// install acts on what a record changes, unless a newer one is in hand.
+func (s *Session) install(rec *Record) {
+	for old := s.Record(); rec.Version > old.Version; old = s.Record() {
+		if !s.record.CompareAndSwap(old, rec) {
+			continue
+		}
+		if len(rec.Cancelled) > 0 {
+			abortCancelled(s.Calls(), rec.Cancelled)
+		}
+		if !rec.sameState(old) {
+			s.registry.Keeper.syncLater(s.peer, s.isAttached)
+		}
+		return
+	}
+}
+
+// update stores a changed record, and starts over if another replica was
+// first. The change gets a copy, and returns false if there is nothing to store.
+func (s *Session) update(ctx context.Context, change func(*Record) bool) error {
+	s.updating.Lock()
+	defer s.updating.Unlock()
+	r := s.registry
+	for {
+		next := *s.Record()
+		if !change(&next) {
+			return nil
+		}
+		stored := store.Session{ID: s.id, Owner: s.owner, TTL: r.UninitializedTTL, Version: next.Version, Data: next.encode()}
+		if next.HasInitialized() {
+			stored.TTL = r.TTL
+		}
+		err := r.Store.Update(ctx, stored)
+		if err == nil {
+			stored.Version++
+			next.storedAs(stored)
+			s.install(&next)
+			return nil
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		if stored, err = r.Store.Load(ctx, s.id); err != nil {
+			return err
+		}
+		if stored.Version < next.Version { // the store has lost its newest writes, so its older record must win
+			outdated := *s.Record()
+			outdated.Version = 0
+			s.record.Store(&outdated)
+		}
+		if err := s.adopt(stored); err != nil {
+			return err
+		}
+	}
+}
+
+// Check refuses a request that [Session.Accept] could not record.
+func (s *Session) Check(req *backend.Request) *jsonrpc.Refusal {
+	return s.Record().Check(req, s.registry.MaxRecordBytes)
+}
+
+// Accept records a request that the backend has accepted.
+func (s *Session) Accept(req *backend.Request) (refusal *jsonrpc.Refusal) {
+	r := s.registry
+	err := s.update(r.Replica.Context(), func(rec *Record) bool {
+		refusal = rec.Check(req, r.MaxRecordBytes) // again, since other calls may have changed the record
+		rec.apply(req)
+		return refusal == nil
+	})
+	if err != nil {
+		return r.StoreRefusal(err)
+	}
+	return refusal
+}
+
+// MarkInitialized records that notifications/initialized has come.
+func (s *Session) MarkInitialized(ctx context.Context) error {
+	return s.update(ctx, func(rec *Record) bool {
+		changed := rec.HasInitialized() && !rec.Initialized
+		rec.Initialized = true
+		return changed
+	})
+}
+
+// BecomeListener records that this replica holds the listening stream.
+func (s *Session) BecomeListener(ctx context.Context) error {
+	return s.update(ctx, func(rec *Record) bool {
+		moved := rec.Listener != s.registry.Replica.Name
+		rec.Listener = s.registry.Replica.Name
+		return moved
+	})
+}
+
+// IsListener reports whether this replica holds the listening stream, or held it
+// last. It asks the store, since two replicas could each have a record that names themselves.
+func (s *Session) IsListener(ctx context.Context) (bool, error) {
+	err := s.load(ctx)
+	return err == nil && s.Record().Listener == s.registry.Replica.Name, err
+}
+
+// Cancel ends the running calls that the params of a notifications/cancelled name, on any replica.
+func (s *Session) Cancel(ctx context.Context, params []byte) error {
+	digest := idDigest(jsonrpc.Member(params, "requestId"))
+	if digest == "" {
+		return nil
+	}
+	abortCancelled(s.Calls(), []cancellation{{ID: digest, Version: math.MaxUint64}}) // at once, even if the store is slow
+	return s.update(ctx, func(rec *Record) bool {
+		rec.Cancelled = withCancellation(rec.Cancelled, cancellation{ID: digest, Version: rec.Version + 1, At: time.Now().Unix()})
+		return true
+	})
+}
+
+// Terminate ends the session on every replica.
+func (s *Session) Terminate(ctx context.Context) error {
+	return s.registry.End(ctx, s.id, backend.EndTerminated)
+}
+
+// Discard removes a session that no client has heard of.
+func (s *Session) Discard() { s.registry.discard(s.id) }

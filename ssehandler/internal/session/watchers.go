@@ -1,0 +1,93 @@
+package session
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
+)
+
+// Watchers are the goroutines of this replica that read or write the streams of one session.
+type Watchers struct {
+	mu      sync.Mutex
+	readers []*Watcher
+	writers []string // holds a stream's name once for each of its writers
+}
+
+// Watcher is a reader that sleeps until its stream changes.
+type Watcher struct {
+	// Changed has one slot, which is filled whenever the stream may have changed.
+	Changed chan struct{}
+	stream  string
+}
+
+// Watch returns a watcher for the stream of that name. The caller must call Unwatch.
+func (w *Watchers) Watch(stream string) *Watcher {
+	watcher := &Watcher{stream: stream, Changed: make(chan struct{}, 1)}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.readers = append(w.readers, watcher)
+	return watcher
+}
+
+// Unwatch undoes Watch.
+func (w *Watchers) Unwatch(watcher *Watcher) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.readers = without(w.readers, watcher)
+}
+
+// Wake wakes the watchers of one stream.
+func (w *Watchers) Wake(stream string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, watcher := range w.readers {
+		if watcher.stream == stream {
+			lifecycle.Wake(watcher.Changed)
+		}
+	}
+}
+
+// WakeAll wakes the watchers of every stream.
+func (w *Watchers) WakeAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, watcher := range w.readers {
+		lifecycle.Wake(watcher.Changed)
+	}
+}
+
+// AddWriter notes that a call on this replica has more to append to a stream, until RemoveWriter.
+func (w *Watchers) AddWriter(stream string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writers = append(w.writers, stream)
+}
+
+// RemoveWriter undoes AddWriter.
+func (w *Watchers) RemoveWriter(stream string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.writers = without(w.writers, stream)
+}
+
+// HasWriter reports whether a call on this replica has more to append to a stream.
+func (w *Watchers) HasWriter(stream string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Contains(w.writers, stream)
+}
+
+func (w *Watchers) isEmpty() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.readers)+len(w.writers) == 0
+}
+
+// without removes the first item that equals unwanted.
+func without[T comparable](items []T, unwanted T) []T {
+	if i := slices.Index(items, unwanted); i >= 0 {
+		return slices.Delete(items, i, i+1)
+	}
+	return items
+}

@@ -1,0 +1,90 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/sse"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+)
+
+// Conn is an event stream to an MCP client: an [sse.Conn] with the headers, the hooks and the special events of MCP.
+type Conn struct {
+	sse.Conn
+	observer *observe.Observer
+	ctx      context.Context // that of the request
+	info     backend.StreamInfo
+}
+
+// Connect makes a response an event stream. The caller must close it.
+func Connect(config *Config, w http.ResponseWriter, r *http.Request, info backend.StreamInfo) Conn {
+	if info.SessionID != "" {
+		w.Header()[protocol.HeaderSession] = []string{info.SessionID}
+		w.Header()[protocol.HeaderRevision] = []string{cmp.Or(info.Revision, session.HTTPSSERevision)}
+	}
+	config.Observer.StreamOpened(r.Context(), info)
+	return Conn{Conn: sse.NewConn(w, r, config.Timeouts), observer: config.Observer, ctx: r.Context(), info: info}
+}
+
+// Flush is [sse.Conn.Flush]. It also logs a wrapper that only seemed able to flush, which it is too late to refuse.
+func (c *Conn) Flush(now time.Time) error {
+	err := c.Conn.Flush(now)
+	if errors.Is(err, http.ErrNotSupported) {
+		c.observer.Logger.ErrorContext(c.ctx, "mcpsse: a wrapped response writer cannot flush; give it a Flush or an Unwrap method")
+	}
+	return err
+}
+
+// Close ends the stream's use of the response.
+func (c *Conn) Close() {
+	c.Conn.Close()
+	c.observer.StreamClosed(c.ctx, c.info)
+}
+
+// placeholder stands in for a priming event where data may not be empty. It
+// cancels a request that was never made, which every revision lets a client ignore.
+var placeholder = cancelledNotification([]byte(`"none"`))
+
+// WriteResumeID gives the client an id to resume from, in an event that means nothing else.
+//
+// SDK clients remember an id for one connection only, and TypeScript's take none from
+// an event without a data field. Without one they ask for the listening stream in
+// place of the call's, and two such GETs then replace each other for ever.
+func (c *Conn) WriteResumeID(id []byte, framing session.Framing) {
+	if framing.Priming {
+		c.Event(&sse.Event{ID: id}) // with no retry field, at which the official Java client's parser fails
+	} else {
+		c.Message(id, placeholder)
+	}
+}
+
+// WriteRetry tells the client when to reconnect. It is the last thing on a connection whose stream goes on.
+func (c *Conn) WriteRetry(retry time.Duration, framing session.Framing) {
+	if framing.CloseEvent {
+		c.Event(&sse.Event{Type: "close", Data: []byte(`{"status":"closed"}`), Retry: retry})
+	} else {
+		c.Retry(retry)
+	}
+}
+
+// reportLoss tells the client and the operator. The cause completes the text "lost N events".
+func (c *Conn) reportLoss(count int, cause string, framing session.Framing) {
+	c.Comment(fmt.Sprintf("lost %d events%s", count, cause))
+	if framing.LostEvent {
+		c.Event(&sse.Event{Type: "lost", Data: fmt.Appendf(nil, `{"count":%d}`, count)})
+	}
+	c.observer.EventsLost(c.ctx, c.info, count)
+}
+
+func cancelledNotification(id []byte) []byte {
+	message, _ := jsonrpc.Request(nil, protocol.MethodCancelled, jsonrpc.WithMember(nil, "requestId", id)) // id is valid JSON
+	return message
+}

@@ -1,0 +1,47 @@
+package stream
+
+import (
+	"bytes"
+	"math"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+var errReplicaDied = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the server that ran the call has stopped"}
+
+// lapsedLeases has, by the id of each lease that a reader finds lapsed, since when it has been so.
+type lapsedLeases map[string]time.Time
+
+// update takes the lapsed leases of a page. It returns those that have stayed so for
+// lapseGrace, whose replica has died, and how soon the reader should look again.
+func (l *lapsedLeases) update(lapsed []store.Lease, now time.Time) (dead []store.Lease, pause time.Duration) {
+	known := *l
+	*l, pause = nil, math.MaxInt64
+	for _, lease := range lapsed {
+		since, ok := known[lease.ID]
+		if !ok {
+			since = now
+		}
+		if *l == nil {
+			*l = lapsedLeases{}
+		}
+		(*l)[lease.ID] = since
+		if wait := lapseGrace - now.Sub(since); wait > 0 {
+			pause = min(pause, wait)
+		} else {
+			dead, pause = append(dead, lease), min(pause, RetryPause)
+		}
+	}
+	return dead, pause
+}
+
+// lapsedLeaseErrors is the batch that settles a dead replica's lease, with an error for each id in its note.
+func lapsedLeaseErrors(lease store.Lease) store.Batch {
+	batch := store.Batch{Lease: lease.ID, Final: true}
+	for id := range bytes.SplitSeq(lease.Note, []byte("\n")) {
+		batch.Events = append(batch.Events, errReplicaDied.Response(id))
+	}
+	return batch
+}

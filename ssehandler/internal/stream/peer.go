@@ -1,0 +1,77 @@
+package stream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// Peer is the client of a session, outside any call. It implements [backend.Session].
+type Peer struct {
+	log     store.Log
+	session *session.Session
+}
+
+// NewPeer makes the peer of a session, for [session.Config.NewPeer].
+func NewPeer(log store.Log, s *session.Session) *Peer { return &Peer{log: log, session: s} }
+
+// PeerOf returns the peer that was made for a session.
+func PeerOf(s *session.Session) *Peer { return s.Peer().(*Peer) }
+
+// Session returns the session that the peer stands for.
+func (p *Peer) Session() *session.Session { return p.session }
+
+// ID implements [backend.Session].
+func (p *Peer) ID() string { return p.session.ID() }
+
+// State implements [backend.Session].
+func (p *Peer) State() backend.State {
+	rec := p.session.Record()
+	return backend.State{
+		Version: rec.Version, Revision: rec.Revision, InitializeParams: rec.Params,
+		Initialized: rec.Initialized, LogLevel: rec.LogLevel, Subscriptions: rec.Subscriptions,
+	}
+}
+
+// Notify implements [backend.Session].
+func (p *Peer) Notify(ctx context.Context, method string, params json.RawMessage) error {
+	message, err := jsonrpc.Request(nil, method, params)
+	if err != nil {
+		return err
+	}
+	return p.Send(ctx, message)
+}
+
+// NotifyOnce implements [backend.Session].
+func (p *Peer) NotifyOnce(ctx context.Context, method string, params json.RawMessage) error {
+	if listener, err := p.session.IsListener(ctx); !listener {
+		return asClosed(err)
+	}
+	return p.Notify(ctx, method, params)
+}
+
+// Call implements [backend.Session].
+func (p *Peer) Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	return p.Ask(ctx, p.Send, method, params)
+}
+
+// Terminate implements [backend.Session].
+func (p *Peer) Terminate(ctx context.Context) error { return asClosed(p.session.Terminate(ctx)) }
+
+// Send puts a message on the listening stream.
+func (p *Peer) Send(ctx context.Context, message []byte) error {
+	_, err := p.log.Append(ctx, p.session.Stream(""), store.Batch{Events: [][]byte{message}})
+	return asClosed(err)
+}
+
+func asClosed(err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return backend.ErrClosed
+	}
+	return err
+}

@@ -1,0 +1,280 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/sse"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// Source is the calls that write a stream, for the reader on their own POST.
+type Source interface {
+	// FailAll ends the calls that still run. It returns how many messages they have sent, and their responses.
+	FailAll(failure *jsonrpc.Refusal) (sent int, responses [][]byte)
+}
+
+// Reader holds one stream for one connection, and writes out what lies past its
+// cursor. It runs on the goroutine that serves the request.
+type Reader struct {
+	// Source is set if the connection is the POST that began the stream.
+	Source Source
+	// Greeting, if set, is the first event on the connection.
+	Greeting *sse.Event
+
+	config  *Config
+	session *session.Session
+	watcher *session.Watcher
+	conn    Conn
+	timer   *time.Timer // wakes the watcher
+
+	cursor    store.Cursor
+	idPrefix  []byte // the stream's event ids up to their number
+	replayEnd uint64 // the events up to this one were waiting for a client that resumed
+	exhausted bool   // the stream was finished, with nothing left to read, when it was claimed
+	held      bool   // the store is owed a Release
+	needsID   bool   // the client could not come back to this call if the connection ended now
+	behind    bool   // the stream went on past the last page
+	passed    int    // counts the messages that were written or reported lost
+
+	lastActive time.Time // when the stream last had a message or a running call
+	drainStart time.Time // since when the server has been stopping with no writer here
+	lapsed     lapsedLeases
+}
+
+// Claim makes the caller the holder of a stream, in place of any other
+// connection on any replica. If it succeeds, the caller must call Close.
+func Claim(ctx context.Context, config *Config, s *session.Session, name string, claim store.Claim) (*Reader, error) {
+	watcher := s.Streams.Watch(name)
+	claim.Prime = s.Record().Framing().Priming
+	claim.TTL = config.Timeouts.Write + 2*PollInterval // a live holder reads again by then
+	hold, err := config.Log.Claim(ctx, s.Stream(name), claim)
+	if err != nil {
+		s.Streams.Unwatch(watcher)
+		return nil, err
+	}
+	r := &Reader{
+		config: config, session: s, watcher: watcher, cursor: hold.Cursor, held: true,
+		exhausted: hold.Finished && hold.Cursor.Seq == hold.Last, needsID: claim.Resume && name != "",
+	}
+	if claim.Resume {
+		r.replayEnd = hold.Last
+	}
+	const longestNumber = 20
+	prefix := strings.TrimSuffix(store.EventID{Stream: r.cursor.Stream}.String(), "0")
+	r.idPrefix = append(make([]byte, 0, len(prefix)+longestNumber), prefix...)
+	return r, nil
+}
+
+// IsExhausted reports whether the stream is finished and its client has had all of it.
+func (r *Reader) IsExhausted() bool { return r.exhausted }
+
+// Close gives up the hold, which would make calls wait for a reader that is gone.
+func (r *Reader) Close(ctx context.Context) {
+	if r.held {
+		r.held = false
+		_ = r.config.Log.Release(context.WithoutCancel(ctx), r.cursor) // if this fails, the hold lapses by itself
+	}
+	r.session.Streams.Unwatch(r.watcher)
+}
+
+func (r *Reader) isListening() bool { return r.cursor.Stream.Name == "" }
+
+// Serve writes the stream to a response, and then closes the reader. It returns when
+// the stream is finished, or this connection's part in it is. Whoever closes
+// stopping, when the server begins to stop, must also wake the session's watchers.
+func (r *Reader) Serve(w http.ResponseWriter, req *http.Request, stopping <-chan struct{}) {
+	ctx := req.Context()
+	r.conn = Connect(r.config, w, req, backend.StreamInfo{SessionID: r.session.ID(), Revision: r.session.Record().Revision, Listening: r.isListening()})
+	defer r.conn.Close()
+	defer r.Close(ctx)
+	if r.Greeting != nil {
+		r.conn.Event(r.Greeting)
+		r.Greeting = nil
+	}
+	r.lastActive = time.Now()
+
+	// Everything that can end the wait goes through the watcher, because a select costs more at every event.
+	wake := func() { lifecycle.Wake(r.watcher.Changed) }
+	r.timer = time.AfterFunc(time.Hour, wake)
+	defer r.timer.Stop()
+	defer context.AfterFunc(ctx, wake)()
+	for ctx.Err() == nil && r.step(ctx, lifecycle.IsClosed(stopping)) {
+		<-r.watcher.Changed
+	}
+}
+
+// step reads one page and writes it. It reports whether the connection stays open.
+func (r *Reader) step(ctx context.Context, stopping bool) (open bool) {
+	// This is asked before the read, so that the read finds all that the writers have stored.
+	draining := stopping && !r.session.Streams.HasWriter(r.cursor.Stream.Name) || r.config.Replica.Reached(lifecycle.Retired)
+	page, err := r.config.Log.Since(ctx, r.cursor)
+	now := time.Now()
+	if err != nil {
+		return r.handleReadError(err, draining) && r.flush(now, 2*RetryPause)
+	}
+	if page.Version > r.session.Record().Version {
+		r.session.Refresh()
+	}
+	r.writePage(&page, now)
+
+	pause := min(r.config.Poll, r.untilIdle(&page, now), r.failDeadCalls(ctx, page.Lapsed, now))
+	switch {
+	case page.Finished:
+		r.writeResumeID(page.Next)
+	case page.Disconnect > 0:
+		r.endConnection(page.Next, page.Disconnect)
+	case pause <= 0 || draining && (!page.More || r.drainExpired(now)):
+		r.endConnection(page.Next, r.config.Retry)
+	default:
+		open = true
+	}
+	if !r.flush(now, pause) {
+		return false
+	}
+	r.cursor.Seq, r.held, r.behind = page.Next, !page.Finished, page.More
+	if page.More {
+		lifecycle.Wake(r.watcher.Changed)
+	}
+	return open
+}
+
+// flush sends what was written, and has the next step follow within pause. It reports false if the client is gone.
+func (r *Reader) flush(now time.Time, pause time.Duration) bool {
+	if r.conn.Flush(now) != nil {
+		return false
+	}
+	r.timer.Reset(time.Until(now.Add(min(pause, r.conn.UntilKeepAlive(now)))))
+	return true
+}
+
+// handleReadError reports whether the connection stays open, as it does through an outage of the store.
+func (r *Reader) handleReadError(err error, draining bool) (open bool) {
+	switch {
+	case errors.Is(err, store.ErrReplaced) || errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrAhead):
+		r.held = false
+		r.endConnection(r.cursor.Seq, r.config.Retry)
+	case errors.Is(err, store.ErrNotFound):
+		r.session.NoteError(err)
+		r.held = false
+		r.writeSessionEnd()
+	default:
+		r.session.NoteError(err)
+		r.lapsed = nil // no writer can renew its lease now
+		if !draining {
+			return true
+		}
+		r.endConnection(r.cursor.Seq, r.config.Retry)
+	}
+	_ = r.conn.Flush(time.Now()) // the connection ends either way
+	return false
+}
+
+// writeSessionEnd tells the client what it can, now that the stream has gone with its session.
+func (r *Reader) writeSessionEnd() {
+	framing := r.session.Record().Framing()
+	if r.Source == nil {
+		if r.behind {
+			r.conn.reportLoss(1, " or more: the session has ended", framing)
+		}
+		if framing.CloseEvent {
+			r.conn.WriteRetry(r.config.Retry, framing) // a page knows the end by this event, which has one form
+		}
+		return
+	}
+	sent, responses := r.Source.FailAll(session.ErrEnded)
+	if sent > r.passed {
+		r.conn.reportLoss(sent-r.passed, ": the session has ended", framing)
+	}
+	for _, response := range responses {
+		r.conn.Message(nil, response)
+	}
+}
+
+func (r *Reader) writePage(page *store.Page, now time.Time) {
+	framing := r.session.Record().Framing()
+	if lost := int(page.Next-r.cursor.Seq) - len(page.Events); lost > 0 {
+		r.passed += lost
+		r.conn.reportLoss(lost, ": they were evicted from the store", framing)
+	}
+	replayed, lastWritten := 0, r.cursor.Seq
+	for _, event := range page.Events {
+		lastWritten, r.needsID = event.Seq, false
+		if len(event.Data) == 0 && !framing.EmptyMessages {
+			r.conn.Event(&sse.Event{ID: r.eventID(event.Seq)})
+			continue
+		}
+		r.conn.Message(r.eventID(event.Seq), event.Data)
+		r.lastActive = now
+		r.passed++
+		if event.Seq <= r.replayEnd {
+			replayed++
+		}
+	}
+	if page.Finished && lastWritten < page.Next {
+		r.needsID = true // or the client would ask for the lost events again and again
+	}
+	if replayed > 0 {
+		r.config.Observer.EventsReplayed(r.conn.ctx, r.conn.info, replayed)
+	}
+}
+
+// eventID returns bytes that last until its next call.
+func (r *Reader) eventID(seq uint64) []byte { return strconv.AppendUint(r.idPrefix, seq, 10) }
+
+// writeResumeID repeats the id of the event numbered seq, if the client needs one.
+func (r *Reader) writeResumeID(seq uint64) {
+	if r.needsID {
+		r.conn.WriteResumeID(r.eventID(seq), r.session.Record().Framing())
+	}
+}
+
+// endConnection ends the connection after the event numbered seq, but not the stream.
+func (r *Reader) endConnection(seq uint64, retry time.Duration) {
+	r.writeResumeID(seq)
+	r.conn.WriteRetry(retry, r.session.Record().Framing())
+}
+
+// drainExpired reports whether a draining connection must end with events unread,
+// because others may add to its stream for ever. The POST of a call is spared until
+// the replica retires: its stream is finite, and a lone server leaves nowhere to resume.
+func (r *Reader) drainExpired(now time.Time) bool {
+	if r.drainStart.IsZero() {
+		r.drainStart = now
+	}
+	return r.config.Replica.Reached(lifecycle.Retired) || r.Source == nil && now.Sub(r.drainStart) > PollInterval
+}
+
+// untilIdle returns how much longer the stream may stay quiet.
+func (r *Reader) untilIdle(page *store.Page, now time.Time) time.Duration {
+	if !r.isListening() || r.session.Record().HasInitialized() && !r.config.CloseIdleInitialized {
+		return math.MaxInt64
+	}
+	if page.Leases > 0 {
+		r.lastActive = now
+	} else if lastCall := r.session.LastCall(now); lastCall.After(r.lastActive) {
+		r.lastActive = lastCall
+	}
+	return r.config.IdleTimeout - now.Sub(r.lastActive)
+}
+
+// failDeadCalls answers for the calls of a replica that has died, and returns when to look again.
+func (r *Reader) failDeadCalls(ctx context.Context, lapsed []store.Lease, now time.Time) time.Duration {
+	dead, pause := r.lapsed.update(lapsed, now)
+	for _, lease := range dead {
+		if _, err := r.config.Log.Append(ctx, r.cursor.Stream, lapsedLeaseErrors(lease)); err == nil {
+			observer := r.config.Observer
+			observer.Logger.WarnContext(ctx, "mcpsse: failed a call whose replica has stopped", observer.SessionAttr(r.session.ID()))
+		}
+	}
+	return pause
+}
