@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/mcpsse/mcpsse/internal/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/ssehandler"
 	"github.com/mcpsse/mcpsse/tracing"

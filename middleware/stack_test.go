@@ -17,7 +17,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/headers"
-	"github.com/mcpsse/mcpsse/internal/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/origin"
 	"github.com/mcpsse/mcpsse/ssehandler"

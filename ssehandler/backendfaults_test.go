@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/internal/mcptest"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/ssehandler"
 )
 

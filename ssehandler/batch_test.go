@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcpsse/mcpsse/internal/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 )
 
 func batchOf(messages ...string) string { return "[" + strings.Join(messages, ",") + "]" }

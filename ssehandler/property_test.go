@@ -16,7 +16,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/deletes"
-	"github.com/mcpsse/mcpsse/internal/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/ssehandler"
 	"github.com/mcpsse/mcpsse/store"
 	"github.com/mcpsse/mcpsse/store/storetest"

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/backend/gosdk"
-	"github.com/mcpsse/mcpsse/internal/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/ssehandler"
 )

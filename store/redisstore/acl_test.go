@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcpsse/mcpsse/internal/redistest"
+	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
 	"github.com/mcpsse/mcpsse/store"
 	"github.com/mcpsse/mcpsse/store/redisstore"
 	"github.com/mcpsse/mcpsse/store/storetest"

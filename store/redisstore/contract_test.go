@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/mcpsse/mcpsse/internal/redistest"
+	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
 	"github.com/mcpsse/mcpsse/store"
 	"github.com/mcpsse/mcpsse/store/redisstore"
 	"github.com/mcpsse/mcpsse/store/storetest"

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcpsse/mcpsse/internal/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/store"
 	"github.com/mcpsse/mcpsse/store/redisstore"
 )

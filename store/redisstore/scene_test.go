@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/internal/mcptest"
 	"github.com/mcpsse/mcpsse/internal/protocol"
-	"github.com/mcpsse/mcpsse/internal/redistest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/ssehandler"
 	"github.com/mcpsse/mcpsse/store"
