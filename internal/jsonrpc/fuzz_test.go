@@ -58,29 +58,6 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// A body too short to pass the depth limit is scanned another way, to the same end.
-func FuzzShortAndLongBodies(f *testing.F) {
-	for _, text := range spellings {
-		f.Add([]byte(text))
-	}
-	for _, c := range faults {
-		f.Add([]byte(c.text))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		short, shortRefusal := jsonrpc.Parse(data, jsonrpc.Limits{Depth: 2 * len(data), Batch: 256})
-		long, longRefusal := jsonrpc.Parse(data, jsonrpc.Limits{Depth: len(data) / 3, Batch: 256})
-		switch {
-		case longRefusal == nil:
-			require.Nil(t, shortRefusal)
-			require.Equal(t, long.Messages, short.Messages)
-		case !strings.Contains(longRefusal.Message, "MaxDepth"):
-			require.NotNil(t, shortRefusal)
-			require.Equal(t, longRefusal.Code, shortRefusal.Code)
-			require.Equal(t, longRefusal.ID, shortRefusal.ID)
-		}
-	})
-}
-
 func requireAgreement(t *testing.T, want laxMessage, got jsonrpc.Message) {
 	require.Equal(t, "2.0", want.JSONRPC)
 	require.Equal(t, want.Method, got.Method)

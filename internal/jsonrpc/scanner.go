@@ -22,7 +22,6 @@ type scanner struct {
 	src      bytes.Buffer // jsontext reads a bytes.Buffer in place
 	data     []byte
 	maxDepth int
-	shallow  bool // data cannot pass maxDepth, so nothing needs to watch it
 }
 
 var scanners = sync.Pool{New: func() any { return new(scanner) }}
@@ -36,7 +35,7 @@ func newScanner(data []byte, maxDepth int) *scanner {
 func (s *scanner) reset(data []byte, maxDepth int) {
 	s.src = *bytes.NewBuffer(data)
 	s.dec.Reset(&s.src, allowLoneSurrogates...)
-	s.data, s.maxDepth, s.shallow = data, maxDepth, len(data) <= maxDepth
+	s.data, s.maxDepth = data, maxDepth
 }
 
 func (s *scanner) release() {
@@ -58,12 +57,6 @@ func (s *scanner) token() error {
 // value consumes the next value and returns its bytes.
 func (s *scanner) value() ([]byte, error) {
 	start, level := s.dec.InputOffset(), s.dec.StackDepth()
-	if s.shallow {
-		if _, err := s.dec.ReadValue(); err != nil { // its own result lasts only until the next read
-			return nil, err
-		}
-		return s.since(start), nil
-	}
 	for {
 		if err := s.token(); err != nil {
 			return nil, err
