@@ -12,6 +12,7 @@ import (
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/call"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
 	"github.com/mcpsse/mcpsse/store"
 )
@@ -27,16 +28,16 @@ type httpSSE struct {
 
 // open creates the session of a GET that names none, and claims its stream.
 func (g httpSSE) open(r *http.Request) (*stream.Reader, *jsonrpc.Refusal) {
-	s, refusal := g.sessions.Create(r, true)
+	s, refusal := g.sessions.Create(r, session.HTTPSSE)
 	if refusal != nil {
 		return nil, refusal
 	}
-	reader, err := stream.Claim(r.Context(), g.streams, s, "", store.Claim{})
+	reader, err := stream.Claim(r.Context(), g.streams, s, session.Listening, store.Claim{})
 	if err != nil {
 		s.Discard()
 		return nil, g.refusal(err)
 	}
-	reader.Greeting = &sse.Event{ID: []byte(store.EventID{Stream: s.Stream("")}.String()), Type: "endpoint", Data: []byte(g.postURL(r, s.ID()))}
+	reader.Greeting = &sse.Event{ID: []byte(store.EventID{Stream: s.Stream(session.Listening)}.String()), Type: "endpoint", Data: []byte(g.postURL(r, s.ID()))}
 	g.streams.Observer.SessionOpened(r.Context(), s.Record().Info(s.ID()))
 	return reader, nil
 }
@@ -76,10 +77,10 @@ func (g httpSSE) serve(p *post, route call.Route) (refusal *jsonrpc.Refusal) {
 		}
 	}
 	x, refusal := g.receive(p, route)
-	if x == nil {
+	if x == nil { // the POST is refused, or has had its 202
 		return refusal
 	}
-	writer, err := x.OpenStream(g.streams, "")
+	writer, err := x.OpenStream(g.streams, session.Listening)
 	if err != nil {
 		x.Withdraw()
 		return g.refusal(err)
@@ -90,7 +91,7 @@ func (g httpSSE) serve(p *post, route call.Route) (refusal *jsonrpc.Refusal) {
 	if isInitialize(*first) {
 		// Scripts post their next message on the 202, without reading the response.
 		select {
-		case <-x.Done():
+		case <-x.FirstCallDone():
 		case <-time.After(quickCall):
 		}
 	}

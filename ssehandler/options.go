@@ -79,11 +79,11 @@ type Options struct {
 
 	// MaxSessions bounds the sessions in the store (503). The default is 100,000.
 	MaxSessions int
-	// MaxSessionCalls bounds one session's running calls on one replica, and its
-	// notifications in hand apart from them (429). The default is 256.
+	// MaxSessionCalls bounds one session's running calls on one replica (429). Its
+	// notifications being handled are counted separately. The default is 256.
 	MaxSessionCalls int
-	// MaxStatelessCalls bounds this replica's running calls that have no session,
-	// and its notifications without one apart from them (503). The default is 50,000.
+	// MaxStatelessCalls bounds this replica's running calls that have no session
+	// (503). Such notifications are counted separately. The default is 50,000.
 	MaxStatelessCalls int
 	// MaxRecordBytes bounds what is stored of a session, which is mostly its
 	// initialize params and subscriptions (413). The default is 256 KiB.

@@ -71,7 +71,8 @@ const (
 
 // run starts the calls, and waits until the form of the response is clear. A silent call becomes a stream after delay.
 func (p *post) run(x *call.Exchange, delay time.Duration) form {
-	if x.Start(); x.HasOnlyResponses() {
+	x.Start()
+	if x.HasOnlyResponses() {
 		return formJSON
 	}
 	var tooLong <-chan time.Time
@@ -107,7 +108,7 @@ func (p *post) stopSignalFor(x *call.Exchange) <-chan struct{} {
 // serveWhileConnected runs calls that end with their POST. The status depends on
 // the outcome, so the headers wait for a first message, or for headerDelay.
 func (p *post) serveWhileConnected(x *call.Exchange) *jsonrpc.Refusal {
-	defer x.Close()
+	defer x.CancelRunning()
 	switch p.run(x, min(p.streams.Timeouts.KeepAlive, headerDelay)) {
 	case formNone:
 		return nil
@@ -127,10 +128,10 @@ func (p *post) serveWhileConnected(x *call.Exchange) *jsonrpc.Refusal {
 }
 
 // refusalOf returns a settled call's failure as an HTTP error, or nil if 200 is right.
-// If statusByCode is set, so that some JSON-RPC errors have a status, it gives them theirs.
+// With statusByCode some JSON-RPC codes give a status too, as they do under 2026-07-28 and for initialize.
 func (p *post) refusalOf(x *call.Exchange, statusByCode bool) *jsonrpc.Refusal {
 	id, _, failure := x.Outcome()
-	if failure == nil || len(p.body.Messages) > 1 {
+	if failure == nil || x.Len() > 1 {
 		return nil
 	}
 	refusal := *failure

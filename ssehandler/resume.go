@@ -63,8 +63,9 @@ func (g resumer) open(w http.ResponseWriter, r *http.Request, from start, stoppi
 	reader, refusal := g.claim(r, from)
 	switch {
 	case refusal != nil && refusal.Status == http.StatusServiceUnavailable:
-		// go-sdk's client gives up on a 503 here, so it gets a stream all the same.
-		conn := stream.Connect(g.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == ""})
+		// go-sdk's client gives up on a 503 here, so it gets a stream all the same. If the
+		// store comes back, the reader goes on in this response, and the hooks see a second stream.
+		conn := stream.Connect(g.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == session.Listening})
 		defer conn.Close()
 		if isOutage(refusal) {
 			reader = g.awaitStore(&conn, r, from, stopping)
@@ -102,7 +103,7 @@ func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Re
 		reader.Close(r.Context())
 		return nil, nil
 	}
-	if from.Stream.Name == "" && !g.streams.Replica.Reached(lifecycle.Draining) {
+	if from.Stream.Name == session.Listening && !g.streams.Replica.Reached(lifecycle.Draining) {
 		if err := s.BecomeListener(r.Context()); err != nil {
 			reader.Close(r.Context())
 			return nil, g.sessions.StoreRefusal(err)
@@ -112,7 +113,7 @@ func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Re
 }
 
 func isOutage(refusal *jsonrpc.Refusal) bool {
-	return refusal != nil && refusal.Message == protocol.StoreUnavailable().Message
+	return refusal != nil && refusal.Outage
 }
 
 // awaitStore sends keep-alives until the store is back, because go-sdk's client also
@@ -141,7 +142,7 @@ func (g resumer) askToReconnect(conn *stream.Conn, r *http.Request, from start, 
 	// The record is out of reach. An HTTP+SSE client may name any revision, but sends no session header.
 	revision, _ := protocol.Lookup(revisionName)
 	framing := session.Framing{Priming: revision.Priming && r.Header.Get(protocol.HeaderSession) != ""}
-	if from.resuming && (framing.Priming || from.Stream.Name != "") {
+	if from.resuming && (framing.Priming || from.Stream.Name != session.Listening) {
 		conn.WriteResumeID([]byte(from.String()), framing)
 	}
 	conn.WriteRetry(g.streams.Retry, framing)

@@ -51,7 +51,7 @@ func (rt *router) serve(w http.ResponseWriter, r *http.Request, stopping <-chan 
 	case http.MethodPost:
 		return rt.servePOST(w, r, stopping)
 	case http.MethodGet:
-		// The long wait is outside the frames that prepare it, since its stack is most of what an idle stream costs.
+		// Serve is called here, so that openGET's frames are off the stack while the stream idles.
 		reader, refusal := rt.openGET(w, r, stopping)
 		if reader != nil {
 			reader.Serve(w, r, stopping)
@@ -95,6 +95,7 @@ func (rt *router) servePOST(w http.ResponseWriter, r *http.Request, stopping <-c
 	return refusal
 }
 
+// isInitialize need not look for an id: Classify has refused an initialize without one.
 func isInitialize(message jsonrpc.Message) bool { return message.Method == protocol.MethodInitialize }
 
 func (rt *router) serveInSession(p *post) *jsonrpc.Refusal {

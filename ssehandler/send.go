@@ -27,7 +27,7 @@ func (h *Handler) Send(ctx context.Context, sessionID string, data []byte) error
 		return err
 	}
 	data = bytes.Clone(data)
-	if rec.HasInitialized() || !rec.HTTPSSE {
+	if rec.HasNegotiated() || !rec.HTTPSSE {
 		body, refusal := jsonrpc.Parse(data, jsonrpc.Limits{Depth: math.MaxInt, Batch: 1})
 		if refusal != nil || body.Batch || body.Messages[0].ID != nil || body.Messages[0].IsResponse() {
 			return errors.New("ssehandler: a session that has initialized takes only JSON-RPC notifications")
@@ -53,7 +53,7 @@ func (h *Handler) Close(ctx context.Context, sessionID string) error {
 // Terminate ends a session: its calls are cancelled, its streams closed and its
 // stored data removed. An unknown session is [store.ErrNotFound].
 func (h *Handler) Terminate(ctx context.Context, sessionID string) error {
-	if _, err := h.sessions.Load(ctx, sessionID); err != nil { // one of another version is left as it is
+	if _, err := h.sessions.Load(ctx, sessionID); err != nil { // a record in an unknown format is left as it is
 		return err
 	}
 	return h.sessions.End(ctx, sessionID, backend.EndTerminated)

@@ -15,7 +15,7 @@ import (
 	"github.com/mcpsse/mcpsse/store"
 )
 
-func TestSendTakesOnlyNotificationsOnceASessionHasInitialized(t *testing.T) {
+func TestSendTakesOnlyNotificationsOnceASessionHasNegotiated(t *testing.T) {
 	t.Parallel()
 	c := start(t, setup{})
 	getFirst, first := c.a.client.GetFirst()

@@ -72,7 +72,7 @@ func (k countingKeeper) Detach(backend.Session) {
 	k.attached.Add(-1)
 }
 
-func TestAOneCallSessionHasInitializedAndEndsWithItsCall(t *testing.T) {
+func TestAOneCallSessionHasNegotiatedAndEndsWithItsCall(t *testing.T) {
 	var attached atomic.Int32
 	keeper := func(s *script) backend.Handler { return countingKeeper{script: s, attached: &attached} }
 	bubble(t, setup{Options: sessionless, Backend: keeper}, func(t *testing.T, c *cluster) {

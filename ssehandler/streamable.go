@@ -34,7 +34,7 @@ func (g streamable) initialize(p *post) *jsonrpc.Refusal {
 	if refusal := g.sessions.CheckNew(recorded(message, revision)); refusal != nil {
 		return refusal
 	}
-	s, refusal := g.sessions.Create(p.r, false)
+	s, refusal := g.sessions.Create(p.r, session.Streamable)
 	if refusal != nil {
 		return refusal
 	}
@@ -64,7 +64,7 @@ func (g streamable) serve(p *post, route call.Route) *jsonrpc.Refusal {
 		return session.RepeatedInitialize() // even while the first one still runs
 	}
 	x, refusal := g.receive(p, g.routeOf(p, route))
-	if x == nil {
+	if x == nil { // the POST is refused, or has had its 202
 		return refusal
 	}
 	switch p.run(x, quickCall) {
@@ -75,14 +75,14 @@ func (g streamable) serve(p *post, route call.Route) *jsonrpc.Refusal {
 			return refusal
 		}
 		// A cancelled call gets no response, which only a stream can express.
-		if !p.canStream() || p.accept.JSON && !x.AnyCancelled() {
+		if needsStream := p.canStream() && (!p.accept.JSON || x.AnyCancelled()); !needsStream {
 			p.writeUnstreamed(x)
 			return nil
 		}
 	}
 	if err := g.streamResumable(p, x); err != nil {
 		// The calls are running already. A stream that cannot be resumed is better than none.
-		x.Session.NoteError(err)
+		x.Session.HandleStoreError(err)
 		p.streamDirect(x)
 	}
 	return nil

@@ -28,6 +28,7 @@ type Refusal struct {
 	Message string
 	Data    []byte // raw JSON, or nil
 	ID      []byte // raw JSON, or nil where the request's id is unknown
+	Outage  bool   // the store cannot be reached, which may pass by waiting
 }
 
 // Refuse returns a refusal without an id.

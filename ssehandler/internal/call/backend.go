@@ -110,23 +110,17 @@ func (b *Backend) handleAndRecord(ctx context.Context, req *backend.Request) (js
 		return nil, err
 	}
 	if accepted.Method == protocol.MethodInitialize {
-		if params, ok := ctx.Value(acceptedParamsKey{}).(*json.RawMessage); ok {
-			*params = accepted.Params
-		}
+		peer.Session().AcceptedInitialize.Store(accepted) // it is recorded later, with the revision of the final result
 	} else if refusal := peer.Session().Accept(accepted); refusal != nil {
 		return nil, refusalError{refusal}
 	}
 	return result, nil
 }
 
-// acceptedParamsKey leads to where handleAndRecord leaves the params of an accepted initialize.
-type acceptedParamsKey struct{}
-
-// initialize is invoke for an initialize request. It also returns the request to record: with
-// the params that the backend got, and the revision that the client is told. The two
-// differ in where they are known, inside the wrappers and outside them.
+// initialize is invoke for an initialize request. It also returns the request to
+// record, with the revision that the result names.
 func (b *Backend) initialize(ctx context.Context, req backend.Request, oneCall bool) (outcome, *backend.Request) {
-	result := b.invoke(context.WithValue(ctx, acceptedParamsKey{}, &req.Params), new(req), oneCall)
+	result := b.invoke(ctx, new(req), oneCall)
 	if chosen := jsonrpc.StringMember(result.result, "protocolVersion"); chosen != "" {
 		if revision, _ := b.revisions.Find(chosen); !revision.Sessions {
 			result = outcome{failure: jsonrpc.Refuse(http.StatusInternalServerError, jsonrpc.CodeInternal,

@@ -30,7 +30,7 @@ type Call struct {
 	outcome  outcome // written under settling
 }
 
-// init gives the call the values of its HTTP request, but not its end: each generation has its own rule for that.
+// init gives the call the context values of its HTTP request, but not its cancellation: each generation has its own rule for that.
 func (c *Call) init(x *Exchange, r *http.Request, message *jsonrpc.Message) {
 	c.exchange, c.request = x, x.newRequest(r, message, c)
 	c.ctx, c.cancel = context.WithCancelCause(wrapping.WithBase(context.WithoutCancel(r.Context()), &c.request))
@@ -74,11 +74,14 @@ func (c *Call) run() {
 // If the session was created for this request, it stands or falls with it.
 func (c *Call) recordInitialize(accepted *backend.Request, result outcome) outcome {
 	s := c.exchange.Session
-	opening := !s.Record().IsOpen()
+	opening := !s.Record().IsKnownToClient()
 	if opening && c.settled.Load() {
 		result = outcome{failure: session.ErrCancelled} // no client will ever use the session
 	}
 	if result.failure == nil {
+		if inner := s.AcceptedInitialize.Swap(nil); inner != nil { // it is nil if a wrapper has answered
+			accepted.Params = inner.Params
+		}
 		if refusal := s.Accept(accepted); refusal != nil {
 			result = outcome{failure: refusal}
 		}

@@ -50,30 +50,23 @@ func (x *Exchange) IsSubscription() bool {
 }
 
 // Admit counts the calls as running, or refuses them all. Either Start or Withdraw must follow.
-func (x *Exchange) Admit() *jsonrpc.Refusal {
-	for i := range x.calls {
-		if refusal := x.runner.admit(&x.calls[i]); refusal != nil {
-			x.dismiss(x.calls[:i])
-			return refusal
-		}
-	}
-	return nil
-}
+func (x *Exchange) Admit() *jsonrpc.Refusal { return x.runner.admit(x) }
 
 // Withdraw undoes Admit.
-func (x *Exchange) Withdraw() { x.dismiss(x.calls) }
-
-func (x *Exchange) dismiss(calls []Call) {
-	for i := range calls {
-		x.runner.dismiss(&calls[i])
+func (x *Exchange) Withdraw() {
+	for i := range x.calls {
+		x.runner.dismiss(&x.calls[i])
 	}
 }
+
+// Len returns the number of calls.
+func (x *Exchange) Len() int { return len(x.calls) }
 
 // Start hands the calls to the backend.
 func (x *Exchange) Start() { x.runner.start(x.calls) }
 
-// Done closes when the first call has ended, and what it has changed in the session is recorded.
-func (x *Exchange) Done() <-chan struct{} { return x.calls[0].ctx.Done() }
+// FirstCallDone closes when the first call is aborted, or has ended and its change to the session is recorded.
+func (x *Exchange) FirstCallDone() <-chan struct{} { return x.calls[0].ctx.Done() }
 
 // Ready returns a channel of one slot, which is filled when there is something to take.
 func (x *Exchange) Ready() <-chan struct{} { return x.outbox.ready() }
@@ -84,8 +77,8 @@ func (x *Exchange) HasOnlyResponses() bool { return x.outbox.hasOnlyResponses() 
 // Take returns all that the calls have sent since the last time. It reuses the list of the output before.
 func (x *Exchange) Take(before Output) Output { return x.outbox.take(before) }
 
-// Close ends the calls that cannot outlive their POST, if they still run.
-func (x *Exchange) Close() {
+// CancelRunning ends the calls that cannot outlive their POST, if they still run.
+func (x *Exchange) CancelRunning() {
 	if x.unsettled.Load() > 0 {
 		x.abort(session.ErrCancelled)
 	}

@@ -95,14 +95,14 @@ func (o *outbox) put(ctx context.Context, message []byte) error {
 	return o.add(message)
 }
 
-// offer adds a message without waiting, and reports false if there is no room.
+// offer adds a message without waiting, and reports false only if there is no room.
 func (o *outbox) offer(message []byte) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.bytes >= offerBytes {
 		return false
 	}
-	_ = o.add(message) // whoever has had the response wants no more
+	_ = o.add(message) // it fails only if the exchange is finished or abandoned
 	return true
 }
 
@@ -110,7 +110,7 @@ func (o *outbox) offer(message []byte) bool {
 func (o *outbox) force(message []byte) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	_ = o.add(message) // whoever has had the response wants no more
+	_ = o.add(message) // it fails only if the exchange is finished or abandoned
 }
 
 // count returns how many messages were ever added.

@@ -49,8 +49,8 @@ type Runner struct {
 	yielder       yielder
 	notifications atomic.Int32 // counts those without a session that are with the backend
 
-	mu        sync.Mutex
-	stateless shrinking.Map[*Call, *Call] // the running calls that no session counts
+	mu             sync.Mutex
+	withoutSession shrinking.Map[*Call, *Call] // the running calls that no session counts
 }
 
 // NewRunner returns a runner. The caller must close it.
@@ -74,20 +74,26 @@ func (r *Runner) start(calls []Call) {
 	})
 }
 
-// admit counts a call as running, until dismiss.
-func (r *Runner) admit(c *Call) *jsonrpc.Refusal {
+// admit counts the calls of an exchange as running, each until dismiss, or refuses them all.
+func (r *Runner) admit(x *Exchange) *jsonrpc.Refusal {
 	if r.Replica.Reached(lifecycle.Refusing) {
 		return lifecycle.ShuttingDown()
 	}
-	if s := c.exchange.Session; s != nil {
-		return s.Admit(c)
+	if x.Session != nil {
+		calls := make([]session.Call, len(x.calls))
+		for i := range calls {
+			calls[i] = &x.calls[i]
+		}
+		return x.Session.Admit(calls...)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stateless.Len() >= r.MaxStatelessCalls {
+	if r.withoutSession.Len()+len(x.calls) > r.MaxStatelessCalls {
 		return jsonrpc.Unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", r.MaxStatelessCalls)
 	}
-	r.stateless.Set(c, c)
+	for i := range x.calls {
+		r.withoutSession.Set(&x.calls[i], &x.calls[i])
+	}
 	return nil
 }
 
@@ -98,18 +104,18 @@ func (r *Runner) dismiss(c *Call) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stateless.Delete(c)
+	r.withoutSession.Delete(c)
 }
 
-func (r *Runner) statelessCalls() []*Call {
+func (r *Runner) callsWithoutSession() []*Call {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Collect(r.stateless.Values())
+	return slices.Collect(r.withoutSession.Values())
 }
 
 // AbortAll fails the calls of the given sessions and those that have none, because the server is shutting down.
 func (r *Runner) AbortAll(sessions []*session.Session) {
-	for _, c := range r.statelessCalls() {
+	for _, c := range r.callsWithoutSession() {
 		c.Abort(errShutDown)
 	}
 	for _, s := range sessions {

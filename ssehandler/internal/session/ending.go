@@ -29,7 +29,7 @@ func (r *Registry) Delete(req *http.Request, id string) error {
 	ctx := context.WithoutCancel(req.Context()) // a client that is leaving need not wait for the answer
 	stored, err := r.Store.Touch(ctx, id, r.ownerOf(req))
 	if err == nil {
-		_, err = Decode(stored) // a record of another version is left as it is
+		_, err = Decode(stored) // a record in an unknown format is left as it is
 	}
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func (r *Registry) removed(ctx context.Context, stored store.Session, reason bac
 	if s := r.get(stored.ID); s != nil {
 		s.releaseUnless(nil, detach)
 	}
-	if rec, err := Decode(stored); err == nil && rec.IsOpen() {
+	if rec, err := Decode(stored); err == nil && rec.IsKnownToClient() {
 		r.Observer.SessionEnded(ctx, rec.Info(stored.ID), reason)
 	}
 }

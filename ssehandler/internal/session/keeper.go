@@ -80,7 +80,8 @@ func (k *Keeper) detachLater(s backend.Session) {
 	k.replica.BeginWork()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.queue = append(k.queue, s); k.detaching < maxDetaching {
+	k.queue = append(k.queue, s)
+	if k.detaching < maxDetaching {
 		k.detaching++
 		go func() {
 			for s := k.next(); s != nil; s = k.next() {

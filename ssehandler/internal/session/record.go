@@ -41,7 +41,8 @@ type Record struct {
 func Decode(stored store.Session) (*Record, error) {
 	rec := &Record{}
 	err := json.Unmarshal(stored.Data, rec)
-	if rec.Format != recordFormat && (rec.Format != 0 || err == nil) {
+	damaged := err != nil && rec.Format == 0 // a record of a later release may fail to decode too, but names its format
+	if rec.Format != recordFormat && !damaged {
 		return nil, fmt.Errorf("%w: a session record has format version %d, and this release reads version %d", protocol.ErrFormat, rec.Format, recordFormat)
 	}
 	if err != nil {
@@ -66,8 +67,8 @@ func (rec *Record) encode() []byte {
 	return bytes.TrimSpace(buf.Bytes())
 }
 
-// HasInitialized reports whether initialize has succeeded.
-func (rec *Record) HasInitialized() bool { return rec.Revision != "" }
+// HasNegotiated reports whether initialize has succeeded.
+func (rec *Record) HasNegotiated() bool { return rec.Revision != "" }
 
 // HTTPSSERevision introduced HTTP+SSE, where a GET opens the session and
 // carries everything that the server sends, responses included.
@@ -94,13 +95,13 @@ type Framing struct {
 // Framing returns that of the session.
 func (rec *Record) Framing() Framing {
 	if rec.HTTPSSE {
-		return Framing{EmptyMessages: true, CloseEvent: true, LostEvent: !rec.HasInitialized()}
+		return Framing{EmptyMessages: true, CloseEvent: true, LostEvent: !rec.HasNegotiated()}
 	}
 	return Framing{Priming: rec.Protocol().Priming}
 }
 
-// IsOpen reports whether a client has been told of the session: by its endpoint event, or by the result of initialize.
-func (rec *Record) IsOpen() bool { return rec.HTTPSSE || rec.HasInitialized() }
+// IsKnownToClient reports whether a client has been told of the session: by its endpoint event, or by the result of initialize.
+func (rec *Record) IsKnownToClient() bool { return rec.HTTPSSE || rec.HasNegotiated() }
 
 // Info describes the session to a hook.
 func (rec *Record) Info(id string) backend.SessionInfo {
@@ -139,7 +140,7 @@ func (rec *Record) apply(req *backend.Request) {
 // Check refuses a second initialize, and a request that would grow the record past
 // limit. Cancellations do not count: they have a bound of their own, and must not fail.
 func (rec *Record) Check(req *backend.Request, limit int) *jsonrpc.Refusal {
-	if req.Method == protocol.MethodInitialize && rec.HasInitialized() {
+	if req.Method == protocol.MethodInitialize && rec.HasNegotiated() {
 		return RepeatedInitialize()
 	}
 	next := *rec

@@ -111,18 +111,27 @@ func (r *Registry) ownerOf(req *http.Request) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// Transport is the generation of client that a session serves.
+type Transport int
+
+// The two generations that have sessions.
+const (
+	Streamable Transport = iota
+	HTTPSSE
+)
+
 // CheckNew refuses an initialize request that a new session could not record.
 func (r *Registry) CheckNew(req *backend.Request) *jsonrpc.Refusal {
 	return (&Record{Listener: r.Replica.Name}).Check(req, r.MaxRecordBytes)
 }
 
 // Create stores a session that has yet to initialize, and takes it up.
-func (r *Registry) Create(req *http.Request, httpSSE bool) (*Session, *jsonrpc.Refusal) {
+func (r *Registry) Create(req *http.Request, transport Transport) (*Session, *jsonrpc.Refusal) {
 	if r.Replica.Reached(lifecycle.Refusing) {
 		return nil, lifecycle.ShuttingDown()
 	}
 	now := time.Now()
-	rec := &Record{Format: recordFormat, Created: now.UnixMilli(), HTTPSSE: httpSSE, Listener: r.Replica.Name, Version: 1}
+	rec := &Record{Format: recordFormat, Created: now.UnixMilli(), HTTPSSE: transport == HTTPSSE, Listener: r.Replica.Name, Version: 1}
 	stored := store.Session{
 		ID: protocol.NewSessionID(r.Label, now), Owner: r.ownerOf(req),
 		TTL: r.UninitializedTTL, Version: rec.Version, Data: rec.encode(),
@@ -205,14 +214,17 @@ func (r *Registry) StoreRefusal(err error) *jsonrpc.Refusal {
 	if errors.Is(err, protocol.ErrFormat) {
 		return jsonrpc.Unavailable("the session was stored by another release: try again")
 	}
-	return protocol.StoreUnavailable()
+	refusal := protocol.StoreUnavailable()
+	refusal.Outage = true
+	return refusal
 }
 
 // Receive acts on a signal of the store about sessions or streams, and so must not block.
 func (r *Registry) Receive(signal store.Signal) {
 	if signal.Kind == store.Missed {
 		for _, s := range r.All() {
-			if s.Streams.WakeAll(); len(s.Calls()) > 0 {
+			s.Streams.WakeAll()
+			if len(s.Calls()) > 0 {
 				go s.Refresh()
 			}
 		}

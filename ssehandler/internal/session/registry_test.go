@@ -51,7 +51,7 @@ func requestOf(owner string) *http.Request { return &http.Request{Host: owner} }
 
 // onBoth creates a session on a, and takes it up on b too.
 func onBoth(t *testing.T, a, b *Registry) (here, there *Session) {
-	here, refusal := a.Create(requestOf("ann"), true)
+	here, refusal := a.Create(requestOf("ann"), HTTPSSE)
 	require.Nil(t, refusal)
 	there, _, refusal = b.Find(requestOf("ann"), here.ID())
 	require.Nil(t, refusal)

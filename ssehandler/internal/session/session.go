@@ -39,6 +39,8 @@ type Session struct {
 	Streams Watchers
 	// Notifications counts those that are with the backend.
 	Notifications atomic.Int32
+	// AcceptedInitialize is the initialize request as the backend got it, behind the wrappers, until it is recorded.
+	AcceptedInitialize atomic.Pointer[backend.Request]
 
 	registry  *Registry
 	id, owner string
@@ -68,7 +70,7 @@ func newSession(r *Registry, stored store.Session, rec *Record) *Session {
 	s.record.Store(rec)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timer = time.AfterFunc(r.UninitializedTTL, s.check)
+	s.timer = time.AfterFunc(s.releaseAfter(), s.check)
 	return s
 }
 
@@ -78,7 +80,10 @@ func (s *Session) ID() string { return s.id }
 // Peer returns the session as the backend sees it.
 func (s *Session) Peer() backend.Session { return s.peer }
 
-// Stream returns the id of one of the session's streams. The listening stream's name is "".
+// Listening is the name of the stream that a GET opens, and that lasts as long as the session.
+const Listening = ""
+
+// Stream returns the id of one of the session's streams.
 func (s *Session) Stream(name string) store.StreamID {
 	return store.StreamID{Session: s.id, Name: name}
 }
@@ -89,28 +94,28 @@ func (s *Session) Context() context.Context { return s.ctx }
 // IsReleased reports whether this replica has released the session.
 func (s *Session) IsReleased() bool { return s.ctx.Err() != nil }
 
-// Admit counts a call as running, until Dismiss.
-func (s *Session) Admit(c Call) *jsonrpc.Refusal {
-	if refusal := s.addCall(c); refusal != nil {
+// Admit counts the calls of one POST as running, each until Dismiss, or refuses them all.
+func (s *Session) Admit(calls ...Call) *jsonrpc.Refusal {
+	if refusal := s.addCalls(calls); refusal != nil {
 		return refusal
 	}
-	if _, version := c.CancelKey(); s.Record().Version > version {
-		abortCancelled([]Call{c}, s.Record().Cancelled) // a cancellation may have overtaken its request
+	if _, version := calls[0].CancelKey(); s.Record().Version > version {
+		abortCancelled(calls, s.Record().Cancelled) // a cancellation may have overtaken its request
 	}
 	return nil
 }
 
-func (s *Session) addCall(c Call) *jsonrpc.Refusal {
+func (s *Session) addCalls(calls []Call) *jsonrpc.Refusal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.IsReleased() {
 		return refuseReleased()
 	}
-	if limit := s.registry.MaxCalls; len(s.calls) >= limit {
+	if limit := s.registry.MaxCalls; len(s.calls)+len(calls) > limit {
 		return jsonrpc.Refuse(http.StatusTooManyRequests, jsonrpc.CodeInvalidRequest,
 			"a session may have %d running calls (MaxSessionCalls): wait for one to end", limit)
 	}
-	s.calls = append(s.calls, c)
+	s.calls = append(s.calls, calls...)
 	if !s.polling {
 		s.polling = true
 		s.timer.Reset(s.registry.Poll)
@@ -212,23 +217,32 @@ func (s *Session) releaseUnless(keep func() bool, detach func(backend.Session)) 
 }
 
 // check runs on the session's timer. It reads the record again, in case a signal
-// was lost, and releases a session that has moved to other replicas. The replica
-// that last held the listening stream keeps it, because it sends for NotifyOnce.
+// was lost, and releases a session that has moved to other replicas.
 func (s *Session) check() {
 	if slices.ContainsFunc(s.Calls(), Call.IsAwaited) {
 		s.touch()
 	} else {
 		s.Refresh()
 	}
-	r := s.registry
-	s.releaseUnless(func() bool {
-		next := r.UninitializedTTL
-		if s.polling = len(s.calls) > 0; s.polling {
-			next = r.Poll
-		}
-		s.timer.Reset(next)
-		return s.polling || !s.Streams.isEmpty() || s.Record().Listener == r.Replica.Name || time.Since(s.lastUsed) < r.UninitializedTTL
-	}, r.Keeper.Detach)
+	s.releaseUnless(s.isInUseLocked, s.registry.Keeper.Detach)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.polling = len(s.calls) > 0
+	if s.polling {
+		s.timer.Reset(s.registry.Poll)
+	} else if !s.IsReleased() {
+		s.timer.Reset(s.releaseAfter())
+	}
+}
+
+// releaseAfter is how long a replica keeps a session for which it gets no request.
+func (s *Session) releaseAfter() time.Duration { return s.registry.UninitializedTTL }
+
+// isInUseLocked also holds for the replica that last held the listening stream, because that one sends for NotifyOnce.
+func (s *Session) isInUseLocked() bool {
+	return len(s.calls) > 0 || s.Notifications.Load() > 0 || !s.Streams.isEmpty() ||
+		s.Record().Listener == s.registry.Replica.Name || time.Since(s.lastUsed) < s.releaseAfter()
 }
 
 // refuseReleased is no 404, since the session may live on elsewhere. A second try finds out.

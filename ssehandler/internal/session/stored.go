@@ -15,7 +15,7 @@ import (
 func (s *Session) Record() *Record { return s.record.Load() }
 
 // Refresh reads the record again. That does not count as use of the session.
-func (s *Session) Refresh() { s.NoteError(s.load(s.registry.Replica.Context())) }
+func (s *Session) Refresh() { s.HandleStoreError(s.load(s.registry.Replica.Context())) }
 
 // touch is Refresh as a use.
 func (s *Session) touch() {
@@ -23,7 +23,7 @@ func (s *Session) touch() {
 	if err == nil {
 		err = s.adopt(stored)
 	}
-	s.NoteError(err)
+	s.HandleStoreError(err)
 }
 
 func (s *Session) load(ctx context.Context) error {
@@ -34,8 +34,8 @@ func (s *Session) load(ctx context.Context) error {
 	return s.adopt(stored)
 }
 
-// NoteError releases the session if the store no longer has it, and logs any other error. The error may be nil.
-func (s *Session) NoteError(err error) {
+// HandleStoreError releases the session if the store no longer has it, and logs any other error. The error may be nil.
+func (s *Session) HandleStoreError(err error) {
 	if errors.Is(err, store.ErrNotFound) {
 		s.release()
 	} else if err != nil {
@@ -83,7 +83,7 @@ func (s *Session) update(ctx context.Context, change func(*Record) bool) error {
 			return nil
 		}
 		stored := store.Session{ID: s.id, Owner: s.owner, TTL: r.UninitializedTTL, Version: next.Version, Data: next.encode()}
-		if next.HasInitialized() {
+		if next.HasNegotiated() {
 			stored.TTL = r.TTL
 		}
 		err := r.Store.Update(ctx, stored)
@@ -99,7 +99,8 @@ func (s *Session) update(ctx context.Context, change func(*Record) bool) error {
 		if stored, err = r.Store.Load(ctx, s.id); err != nil {
 			return err
 		}
-		if stored.Version < next.Version { // the store has lost its newest writes, so its older record must win
+		if stored.Version < next.Version { // the store has lost its newest writes
+			// With version 0 in hand, adopt takes the store's older record.
 			outdated := *s.Record()
 			outdated.Version = 0
 			s.record.Store(&outdated)
@@ -132,7 +133,7 @@ func (s *Session) Accept(req *backend.Request) (refusal *jsonrpc.Refusal) {
 // MarkInitialized records that notifications/initialized has come.
 func (s *Session) MarkInitialized(ctx context.Context) error {
 	return s.update(ctx, func(rec *Record) bool {
-		changed := rec.HasInitialized() && !rec.Initialized
+		changed := rec.HasNegotiated() && !rec.Initialized
 		rec.Initialized = true
 		return changed
 	})

@@ -91,7 +91,7 @@ func (p *Peer) awaitAnswer(ctx context.Context, watcher *session.Watcher, cursor
 		case page.Finished || errors.Is(err, store.ErrNoStream):
 			return nil, errors.New("the store has dropped the client's answer")
 		}
-		p.session.NoteError(err)
+		p.session.HandleStoreError(err)
 	}
 	return nil, backend.ErrClosed
 }

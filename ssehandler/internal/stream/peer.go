@@ -65,7 +65,7 @@ func (p *Peer) Terminate(ctx context.Context) error { return asClosed(p.session.
 
 // Send puts a message on the listening stream.
 func (p *Peer) Send(ctx context.Context, message []byte) error {
-	_, err := p.log.Append(ctx, p.session.Stream(""), store.Batch{Events: [][]byte{message}})
+	_, err := p.log.Append(ctx, p.session.Stream(session.Listening), store.Batch{Events: [][]byte{message}})
 	return asClosed(err)
 }
 

@@ -64,7 +64,7 @@ func Claim(ctx context.Context, config *Config, s *session.Session, name string,
 	}
 	r := &Reader{
 		config: config, session: s, watcher: watcher, cursor: hold.Cursor, held: true,
-		exhausted: hold.Finished && hold.Cursor.Seq == hold.Last, needsID: claim.Resume && name != "",
+		exhausted: hold.Finished && hold.Cursor.Seq == hold.Last, needsID: claim.Resume && name != session.Listening,
 	}
 	if claim.Resume {
 		r.replayEnd = hold.Last
@@ -87,7 +87,7 @@ func (r *Reader) Close(ctx context.Context) {
 	r.session.Streams.Unwatch(r.watcher)
 }
 
-func (r *Reader) isListening() bool { return r.cursor.Stream.Name == "" }
+func (r *Reader) isListening() bool { return r.cursor.Stream.Name == session.Listening }
 
 // Serve writes the stream to a response, and then closes the reader. It returns when
 // the stream is finished, or this connection's part in it is. Whoever closes
@@ -116,29 +116,30 @@ func (r *Reader) Serve(w http.ResponseWriter, req *http.Request, stopping <-chan
 // step reads one page and writes it. It reports whether the connection stays open.
 func (r *Reader) step(ctx context.Context, stopping bool) (open bool) {
 	// This is asked before the read, so that the read finds all that the writers have stored.
-	draining := stopping && !r.session.Streams.HasWriter(r.cursor.Stream.Name) || r.config.Replica.Reached(lifecycle.Retired)
+	mustLeave := stopping && !r.session.Streams.HasWriter(r.cursor.Stream.Name) || r.config.Replica.Reached(lifecycle.Retired)
 	page, err := r.config.Log.Since(ctx, r.cursor)
 	now := time.Now()
 	if err != nil {
-		return r.handleReadError(err, draining) && r.flush(now, 2*RetryPause)
+		return r.handleReadError(err, mustLeave) && r.flush(now, 2*RetryPause)
 	}
 	if page.Version > r.session.Record().Version {
 		r.session.Refresh()
 	}
 	r.writePage(&page, now)
 
-	pause := min(r.config.Poll, r.untilIdle(&page, now), r.failDeadCalls(ctx, page.Lapsed, now))
+	untilLeaseCheck := r.failDeadCalls(ctx, page.Lapsed, now)
+	untilIdle := r.untilIdle(&page, now)
 	switch {
 	case page.Finished:
 		r.writeResumeID(page.Next)
 	case page.Disconnect > 0:
 		r.endConnection(page.Next, page.Disconnect)
-	case pause <= 0 || draining && (!page.More || r.drainExpired(now)):
+	case untilIdle <= 0 || mustLeave && (!page.More || r.drainExpired(now)):
 		r.endConnection(page.Next, r.config.Retry)
 	default:
 		open = true
 	}
-	if !r.flush(now, pause) {
+	if !r.flush(now, min(r.config.Poll, untilIdle, untilLeaseCheck)) {
 		return false
 	}
 	r.cursor.Seq, r.held, r.behind = page.Next, !page.Finished, page.More
@@ -158,19 +159,19 @@ func (r *Reader) flush(now time.Time, pause time.Duration) bool {
 }
 
 // handleReadError reports whether the connection stays open, as it does through an outage of the store.
-func (r *Reader) handleReadError(err error, draining bool) (open bool) {
+func (r *Reader) handleReadError(err error, mustLeave bool) (open bool) {
 	switch {
 	case errors.Is(err, store.ErrReplaced) || errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrAhead):
 		r.held = false
 		r.endConnection(r.cursor.Seq, r.config.Retry)
 	case errors.Is(err, store.ErrNotFound):
-		r.session.NoteError(err)
+		r.session.HandleStoreError(err)
 		r.held = false
 		r.writeSessionEnd()
 	default:
-		r.session.NoteError(err)
+		r.session.HandleStoreError(err)
 		r.lapsed = nil // no writer can renew its lease now
-		if !draining {
+		if !mustLeave {
 			return true
 		}
 		r.endConnection(r.cursor.Seq, r.config.Retry)
@@ -256,7 +257,7 @@ func (r *Reader) drainExpired(now time.Time) bool {
 
 // untilIdle returns how much longer the stream may stay quiet.
 func (r *Reader) untilIdle(page *store.Page, now time.Time) time.Duration {
-	if !r.isListening() || r.session.Record().HasInitialized() && !r.config.CloseIdleInitialized {
+	if !r.isListening() || r.session.Record().HasNegotiated() && !r.config.CloseIdleInitialized {
 		return math.MaxInt64
 	}
 	if page.Leases > 0 {

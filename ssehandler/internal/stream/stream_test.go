@@ -42,7 +42,7 @@ func newSession(t *testing.T) (*Config, *session.Session) {
 		stop()
 		sessions.Close()
 	})
-	s, refusal := sessions.Create(&http.Request{}, true)
+	s, refusal := sessions.Create(&http.Request{}, session.HTTPSSE)
 	require.Nil(t, refusal)
 	return config, s
 }

@@ -33,7 +33,7 @@ func OpenWriter(config *Config, s *session.Session, name string, ids [][]byte) (
 	lease := store.Lease{ID: w.lease, TTL: leaseTTL, Note: bytes.Join(ids, []byte("\n"))}
 	receipt, err := config.Log.Open(config.Replica.Context(), w.stream, lease)
 	if err != nil {
-		if name == "" {
+		if name == session.Listening {
 			// The lease may have been taken all the same. A reader would then answer a request that was refused.
 			go w.Append(store.Batch{Final: true})
 		}
@@ -68,7 +68,7 @@ func (w *Writer) Append(batch store.Batch) bool {
 		if errors.Is(err, store.ErrSettled) || errors.Is(err, store.ErrNoStream) {
 			return false
 		}
-		w.session.NoteError(err)
+		w.session.HandleStoreError(err)
 		if errors.Is(err, store.ErrNotFound) || time.Since(began) > w.config.SessionTTL || !w.sleep(RetryPause) {
 			return false
 		}
