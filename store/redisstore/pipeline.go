@@ -22,8 +22,8 @@ const (
 // invocation is one run of a script.
 type invocation struct {
 	script *redis.Script
-	key    string
-	args   []any // as go-redis takes them
+	keys   []string // all in one slot, which the first one chooses
+	args   []any    // as go-redis takes them
 }
 
 // job is the invocations of one caller.
@@ -61,7 +61,7 @@ func (p *pipeline) all(ctx context.Context, invocations ...invocation) []*reply 
 		if err != nil {
 			replies[i] = failure(err)
 		} else {
-			replies[i] = newReply(j.cmds[i], invocations[i].key)
+			replies[i] = newReply(j.cmds[i], invocations[i].keys[0])
 		}
 	}
 	return replies
@@ -110,12 +110,12 @@ func (p *pipeline) send() {
 	for jobs := p.take(); len(jobs) > 0; jobs = p.take() {
 		ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
 		p.exec(ctx, jobs, func(pipe redis.Pipeliner, call invocation, _ *redis.Cmd) *redis.Cmd {
-			return call.script.EvalSha(ctx, pipe, []string{call.key}, call.args...)
+			return call.script.EvalSha(ctx, pipe, call.keys, call.args...)
 		})
 		// A server forgets its scripts when it restarts. Those that it refused have not run.
 		p.exec(ctx, jobs, func(pipe redis.Pipeliner, call invocation, cmd *redis.Cmd) *redis.Cmd {
 			if err := cmd.Err(); err != nil && (errors.Is(err, redis.ErrNoScript) || redis.HasErrorPrefix(err, "NOSCRIPT")) {
-				return call.script.Eval(ctx, pipe, []string{call.key}, call.args...)
+				return call.script.Eval(ctx, pipe, call.keys, call.args...)
 			}
 			return cmd
 		})

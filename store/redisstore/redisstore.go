@@ -91,7 +91,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 
 // shared is an operation of shared.lua. No session id can be "shared".
 func (s *Store) shared(args ...any) invocation {
-	return invocation{script: sharedScript, key: s.options.Prefix + ":{shared}", args: args}
+	return invocation{script: sharedScript, keys: []string{s.options.Prefix + ":{shared}"}, args: args}
 }
 
 // sharedGrowth is shared for an operation that a full Redis refuses.
@@ -102,7 +102,7 @@ func (s *Store) sharedGrowth(args ...any) invocation {
 }
 
 func (s *Store) onSession(script *redis.Script, id string, args ...any) invocation {
-	return invocation{script: script, key: s.options.Prefix + ":{" + id + "}", args: args}
+	return invocation{script: script, keys: []string{s.options.Prefix + ":{" + id + "}"}, args: args}
 }
 
 // tokenLife is TOKEN_LIFE of clock.lua.
