@@ -167,3 +167,10 @@ func (sub *subscriber) catchUp(ctx context.Context) {
 		}
 	}
 }
+
+// signalsAreReliable reports whether a change in Redis reaches this store's subscribers, or else [store.Missed] does.
+func (s *Store) signalsAreReliable() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.subscribers) > 0
+}
