@@ -75,7 +75,8 @@ func (h *Handler) build(b backend.Handler) error {
 	})
 	streams := &stream.Config{
 		Log: o.Store, Replica: h.replica, Observer: h.observer, Timeouts: sse.Timeouts{KeepAlive: o.KeepAlive, Write: o.WriteTimeout},
-		Poll: o.pollInterval(), Retry: o.Retry, IdleTimeout: o.IdleTimeout, SessionTTL: o.SessionTTL, CloseIdleInitialized: o.CloseIdleInitialized,
+		Poll: o.pollInterval(), IdlePoll: min(stream.IdlePollInterval, o.SessionTTL/2, o.UninitializedTTL/2),
+		Retry: o.Retry, IdleTimeout: o.IdleTimeout, SessionTTL: o.SessionTTL, CloseIdleInitialized: o.CloseIdleInitialized,
 	}
 	wrapped, err := call.NewBackend(b, o.Wrap, keeper, h.observer, h.offer.Revisions)
 	if err != nil {

@@ -147,4 +147,8 @@ type Page struct {
 	Lapsed []Lease
 	// Version is the session's, so a holder learns of a change without a signal.
 	Version uint64
+	// Signalled promises the holder a signal within five seconds of the stream's next
+	// change, an Open included: StreamChanged, or Missed if that may have been lost.
+	// An idle holder then reads again only every few minutes, and otherwise every five seconds.
+	Signalled bool
 }

@@ -219,9 +219,9 @@ func (s *Session) releaseUnless(keep func() bool, detach func(backend.Session)) 
 // check runs on the session's timer. It reads the record again, in case a signal
 // was lost, and releases a session that has moved to other replicas.
 func (s *Session) check() {
-	if slices.ContainsFunc(s.Calls(), Call.IsAwaited) {
+	if calls := s.Calls(); slices.ContainsFunc(calls, Call.IsAwaited) {
 		s.touch()
-	} else {
+	} else if len(calls) > 0 || s.Streams.isEmpty() { // a stream's reader notices changes itself
 		s.Refresh()
 	}
 	s.releaseUnless(s.isInUseLocked, s.registry.Keeper.Detach)

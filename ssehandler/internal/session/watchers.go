@@ -3,6 +3,7 @@ package session
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
 )
@@ -16,14 +17,27 @@ type Watchers struct {
 
 // Watcher is a reader that sleeps until its stream changes.
 type Watcher struct {
-	// Changed has one slot, which is filled whenever the stream may have changed.
-	Changed chan struct{}
+	// Woken has one slot, which Wake and Tick fill.
+	Woken   chan struct{}
 	stream  string
+	changed atomic.Bool
 }
+
+// Wake says that the stream, or anything else that its reader depends on, may have changed.
+func (w *Watcher) Wake() {
+	w.changed.Store(true)
+	w.Tick()
+}
+
+// Tick says only that time has passed.
+func (w *Watcher) Tick() { lifecycle.Wake(w.Woken) }
+
+// TakeChange reports whether Wake has been called since the last time.
+func (w *Watcher) TakeChange() bool { return w.changed.Swap(false) }
 
 // Watch returns a watcher for the stream of that name. The caller must call Unwatch.
 func (w *Watchers) Watch(stream string) *Watcher {
-	watcher := &Watcher{stream: stream, Changed: make(chan struct{}, 1)}
+	watcher := &Watcher{stream: stream, Woken: make(chan struct{}, 1)}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.readers = append(w.readers, watcher)
@@ -43,7 +57,7 @@ func (w *Watchers) Wake(stream string) {
 	defer w.mu.Unlock()
 	for _, watcher := range w.readers {
 		if watcher.stream == stream {
-			lifecycle.Wake(watcher.Changed)
+			watcher.Wake()
 		}
 	}
 }
@@ -53,7 +67,7 @@ func (w *Watchers) WakeAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, watcher := range w.readers {
-		lifecycle.Wake(watcher.Changed)
+		watcher.Wake()
 	}
 }
 

@@ -80,7 +80,7 @@ func (p *Peer) awaitAnswer(ctx context.Context, watcher *session.Watcher, cursor
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-watcher.Changed:
+		case <-watcher.Woken:
 		case <-renewal.C:
 			_, _ = p.log.Append(ctx, cursor.Stream, store.Batch{Lease: answerLease}) // the read below meets any error too
 		}

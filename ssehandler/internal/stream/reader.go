@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -31,11 +32,12 @@ type Reader struct {
 	// Greeting, if set, is the first event on the connection.
 	Greeting *sse.Event
 
-	config  *Config
-	session *session.Session
-	watcher *session.Watcher
-	conn    Conn
-	timer   *time.Timer // wakes the watcher
+	config   *Config
+	session  *session.Session
+	watcher  *session.Watcher
+	conn     Conn
+	timer    *time.Timer // wakes the watcher for the next read or keep-alive
+	nextRead time.Time
 
 	cursor    store.Cursor
 	idPrefix  []byte // the stream's event ids up to their number
@@ -104,13 +106,32 @@ func (r *Reader) Serve(w http.ResponseWriter, req *http.Request, stopping <-chan
 	r.lastActive = time.Now()
 
 	// Everything that can end the wait goes through the watcher, because a select costs more at every event.
-	wake := func() { lifecycle.Wake(r.watcher.Changed) }
-	r.timer = time.AfterFunc(time.Hour, wake)
+	r.timer = time.AfterFunc(time.Hour, r.watcher.Tick)
 	defer r.timer.Stop()
-	defer context.AfterFunc(ctx, wake)()
-	for ctx.Err() == nil && r.step(ctx, lifecycle.IsClosed(stopping)) {
-		<-r.watcher.Changed
+	defer context.AfterFunc(ctx, r.watcher.Wake)()
+	for changed := true; ctx.Err() == nil && r.readOrKeepAlive(ctx, changed, lifecycle.IsClosed(stopping)); {
+		<-r.watcher.Woken
+		changed = r.watcher.TakeChange()
 	}
+}
+
+// readOrKeepAlive spares the store a read when only a keep-alive is due. It reports whether the connection stays open.
+func (r *Reader) readOrKeepAlive(ctx context.Context, changed, stopping bool) (open bool) {
+	if !changed {
+		if now := time.Now(); now.Before(r.nextRead) {
+			return r.flush(now, r.nextRead.Sub(now))
+		}
+	}
+	return r.step(ctx, stopping)
+}
+
+// untilPoll returns how long the reader relies on signals after a page. The
+// time is random for an idle stream, so that many do not fall into step.
+func (r *Reader) untilPoll(page *store.Page) time.Duration {
+	if !page.Signalled || page.Leases > 0 { // nothing signals that a lease has lapsed
+		return r.config.Poll
+	}
+	return r.config.IdlePoll/2 + rand.N(r.config.IdlePoll+1)
 }
 
 // step reads one page and writes it. It reports whether the connection stays open.
@@ -139,21 +160,22 @@ func (r *Reader) step(ctx context.Context, stopping bool) (open bool) {
 	default:
 		open = true
 	}
-	if !r.flush(now, min(r.config.Poll, untilIdle, untilLeaseCheck)) {
+	if !r.flush(now, min(r.untilPoll(&page), untilIdle, untilLeaseCheck)) {
 		return false
 	}
 	r.cursor.Seq, r.held, r.behind = page.Next, !page.Finished, page.More
 	if page.More {
-		lifecycle.Wake(r.watcher.Changed)
+		r.watcher.Wake()
 	}
 	return open
 }
 
-// flush sends what was written, and has the next step follow within pause. It reports false if the client is gone.
+// flush sends what was written, and has the next read follow within pause. It reports false if the client is gone.
 func (r *Reader) flush(now time.Time, pause time.Duration) bool {
 	if r.conn.Flush(now) != nil {
 		return false
 	}
+	r.nextRead = now.Add(pause)
 	r.timer.Reset(time.Until(now.Add(min(pause, r.conn.UntilKeepAlive(now)))))
 	return true
 }

@@ -25,6 +25,9 @@ const (
 	// LeaseRenewal is how often a [Writer] must append, if only an empty batch.
 	LeaseRenewal = 2 * time.Second
 
+	// IdlePollInterval is the mean time between the reads of an idle stream whose store promises it a signal.
+	IdlePollInterval = 3 * time.Minute
+
 	leaseTTL = 6 * time.Second
 	// lapseGrace lets a live replica renew a lease that lapsed while the store was down.
 	lapseGrace = 3 * time.Second
@@ -39,6 +42,8 @@ type Config struct {
 
 	// Poll is PollInterval, or less where a reader must read more often to keep its session alive.
 	Poll time.Duration
+	// IdlePoll is IdlePollInterval, or less for the same reason.
+	IdlePoll time.Duration
 	// The rest are the handler's options of the same names.
 	Retry, IdleTimeout, SessionTTL time.Duration
 	CloseIdleInitialized           bool
