@@ -33,8 +33,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/gosdk/internal/sdkconn"
+	"github.com/mcpsse/mcpsse/backend/gosdk/internal/sdksession"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
-	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/shrinking"
 	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
@@ -49,30 +50,32 @@ func New(server *mcp.Server) backend.Handler {
 	if server == nil {
 		panic("gosdk: the server is nil")
 	}
-	h := &host{server: server}
-	return &adapter{pick: func(*http.Request) *host { return h }, revisions: h.probe().revisions}
+	s := sdkconn.NewServer(server)
+	return &adapter{pick: func(*http.Request) *sdkconn.Server { return s }, revisions: s.Revisions()}
 }
 
 // NewFunc is [New] with a server chosen by the request, as in
 // [mcp.NewStreamableHTTPHandler]. A nil server refuses the request with 400.
 //
-// getServer is called when a replica takes up a session, so it must choose alike
-// for all of that session's requests; and up to twice for a request without one.
+// getServer is called when a replica begins to serve a session, so it must return
+// the same choice for all requests of that session. For a request without a
+// session it is called once or twice.
 func NewFunc(getServer func(*http.Request) *mcp.Server) backend.Handler {
-	hosts := &hostCache{}
+	servers := &sdkconn.ServerCache{}
 	return &adapter{
-		pick:      func(r *http.Request) *host { return hosts.get(getServer(r)) },
+		pick:      func(r *http.Request) *sdkconn.Server { return servers.Get(getServer(r)) },
 		revisions: mcp.SupportedProtocolVersions(),
 	}
 }
 
+// adapter passes each message to the state of its session, or to the server if it has none.
 type adapter struct {
-	pick        func(*http.Request) *host // nil if there is no server for the request
+	pick        func(*http.Request) *sdkconn.Server // nil if there is no server for the request
 	revisions   []string
 	hasAttached atomic.Bool
 
-	mu      sync.RWMutex
-	tenants shrinking.Map[backend.Session, *tenant]
+	mu     sync.RWMutex
+	states shrinking.Map[backend.Session, *sdksession.State]
 }
 
 var (
@@ -90,31 +93,21 @@ func (a *adapter) Handle(ctx context.Context, req *backend.Request) (json.RawMes
 		return nil, err
 	}
 	if req.Session != nil {
-		t := a.tenant(req.Session)
-		if t == nil {
+		state := a.state(req.Session)
+		if state == nil {
 			return nil, a.unknownSession(ctx)
 		}
-		return t.handle(ctx, req)
+		return state.Handle(ctx, req)
 	}
-	h := a.pick(req.HTTP)
-	if h == nil {
+	s := a.pick(req.HTTP)
+	if s == nil {
 		return nil, errNoServer
 	}
-	// A shared connection would keep the identity of the first client to use it.
-	l, err := h.connect(nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer l.sdk.Close() //nolint:errcheck // it reports only our own Close, which cannot fail
-	if req.ID == nil {
-		l.notifyAndWait(ctx, req)
-		return nil, nil
-	}
-	return l.call(ctx, req)
+	return s.Handle(ctx, req)
 }
 
-// unknownSession returns the error for a session that is not attached. It has
-// been detached, or else a wrapper has hidden Attach from the transport.
+// unknownSession returns the error for a session that is not attached. Either it has been
+// detached, or a wrapper has hidden Attach from the transport.
 func (a *adapter) unknownSession(ctx context.Context) error {
 	switch {
 	case !a.hasAttached.Load():
@@ -122,46 +115,44 @@ func (a *adapter) unknownSession(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return backend.ErrClosed
 	}
-	return fmt.Errorf("%w, or else %w", backend.ErrClosed, wrapping.ErrNotAttached) // the adapter may serve two stacks
+	return fmt.Errorf("%w, or else %w", backend.ErrClosed, wrapping.ErrNotAttached) // Another stack may have attached the other sessions.
 }
 
-func (a *adapter) tenant(s backend.Session) *tenant {
+func (a *adapter) state(s backend.Session) *sdksession.State {
 	a.mu.RLock()
 	defer a.mu.RUnlock()
-	return a.tenants.Get(s)
+	return a.states.Get(s)
 }
 
 func (a *adapter) Attach(r *http.Request, s backend.Session) error {
-	h := a.pick(r)
-	if h == nil {
+	server := a.pick(r)
+	if server == nil {
 		return errNoServer
 	}
-	t := &tenant{host: h, session: s}
-	t.token.Store(auth.TokenInfoFromContext(r.Context()))
-	if _, err := t.sync(false); err != nil {
-		t.leave()
+	state, err := sdksession.Attach(server, s, auth.TokenInfoFromContext(r.Context()))
+	if err != nil {
 		return err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.tenants.Set(s, t)
+	a.states.Set(s, state)
 	a.hasAttached.Store(true)
 	return nil
 }
 
 func (a *adapter) Sync(s backend.Session) {
-	if t := a.tenant(s); t != nil {
-		_, _ = t.sync(false) // the session's next request tries again, and reports it
+	if state := a.state(s); state != nil {
+		state.Sync()
 	}
 }
 
 func (a *adapter) Detach(s backend.Session) {
 	a.mu.Lock()
-	t := a.tenants.Get(s)
-	a.tenants.Delete(s)
+	state := a.states.Get(s)
+	a.states.Delete(s)
 	a.mu.Unlock()
-	if t != nil {
-		t.leave()
+	if state != nil {
+		state.Close()
 	}
 }
 
@@ -174,17 +165,12 @@ func (a *adapter) Owner(r *http.Request) string {
 
 // Revisions leaves out any that a newer SDK speaks and the transport does not.
 func (a *adapter) Revisions() []string {
-	return slices.DeleteFunc(slices.Clone(a.revisions), func(name string) bool { return !isKnownRevision(name) })
-}
-
-func isKnownRevision(name string) bool {
-	_, ok := protocol.Lookup(name)
-	return ok
+	return slices.DeleteFunc(slices.Clone(a.revisions), func(name string) bool { return !sdkconn.IsKnownRevision(name) })
 }
 
 func (a *adapter) ParamHeaders(r *http.Request, tool string) map[string][]string {
-	if h := a.pick(r); h != nil {
-		return h.paramHeaders(r, tool)
+	if s := a.pick(r); s != nil {
+		return s.ParamHeaders(r, tool)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package gosdk
+package sdkconn
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/internal/pending"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
@@ -17,11 +16,13 @@ import (
 // queue them too, but its queue has no bound and cannot be emptied. So the SDK
 // gets one notification at a time, and nothing else until it is done with that one.
 type queue struct {
+	inbox
+
 	current atomic.Pointer[notification] // the one that the SDK has
 	handled chan struct{}                // gets a value when the SDK answers the barrier
 
 	mu      sync.Mutex
-	running bool // a goroutine is in link.drain
+	running bool // a goroutine is in drain
 	waiting []queued
 }
 
@@ -37,47 +38,31 @@ type notification struct {
 	done  func() // called once the SDK has handled it, or it has been dropped
 }
 
-// barrierID is the id of the request that follows each notification. Its answer
-// shows that the SDK is done with the notification, even with one that it could
-// not decode and dropped in silence. The request is a server/discover without a
-// revision, which the SDK refuses before any middleware and does not log.
+// barrierID is the id of a request that is sent after each notification. Its response shows that
+// the SDK has finished with the notification, even if the SDK could not decode it and dropped it
+// silently. The request is a server/discover without a revision, which the SDK refuses before any
+// middleware runs and does not log.
 var barrierID, _ = sdkrpc.MakeID("mcpsse-barrier")
 
-// maxCancelBacklog is the length of a queue from which on cancellations are dropped.
-// The transport never refuses one, and has already ended the call's context.
+// maxCancelBacklog is the queue length at which further cancellations are dropped. They need a
+// bound here because the transport never refuses one. Dropping is safe because the transport has
+// already cancelled the call's context.
 const maxCancelBacklog = 64
 
-// notify does not wait for the handler, which may itself be waiting for the
-// client. The notification counts against the transport's limit until it is done.
-func (l *link) notify(ctx context.Context, req *backend.Request) {
-	if req.Method == protocol.MethodCancelled && l.queue.length() >= maxCancelBacklog {
-		return
-	}
-	l.enqueueNotification(context.WithoutCancel(ctx), req, pending.Keep(ctx))
-}
-
-// notifyAndWait is for a link that ends with the POST. The handler's context ends with ctx.
-func (l *link) notifyAndWait(ctx context.Context, req *backend.Request) {
-	done := make(chan struct{})
-	l.enqueueNotification(ctx, req, func() { close(done) })
-	<-done
-}
-
-func (l *link) enqueueNotification(ctx context.Context, req *backend.Request, done func()) {
+func (q *queue) addNotification(ctx context.Context, req *backend.Request, done func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	n := &notification{ctx: ctx, extra: extraOf(ctx, req), done: func() { cancel(); done() }}
-	q := &l.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, queued{&sdkrpc.Request{Method: req.Method, Params: req.Params, Extra: &n.extra}, n})
 	if !q.running {
 		q.running = true
-		go l.drain()
+		go q.drain()
 	}
 }
 
-// holdBack queues a call if a notification is ahead of it, and reports whether it did.
-func (q *queue) holdBack(message *sdkrpc.Request) bool {
+// deferCall queues a call if a notification is ahead of it, and reports whether it did.
+func (q *queue) deferCall(message *sdkrpc.Request) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.running {
@@ -104,14 +89,14 @@ func (q *queue) pop() (next queued, ok bool) {
 	return next, true
 }
 
-// drain runs until the queue is empty. Once the link has closed, it drops what
+// drain runs until the queue is empty. Once the connection has closed, it drops what
 // is left and waits for no handler.
-func (l *link) drain() {
-	for next, ok := l.queue.pop(); ok; next, ok = l.queue.pop() {
+func (q *queue) drain() {
+	for next, ok := q.pop(); ok; next, ok = q.pop() {
 		select {
-		case <-l.closed:
+		case <-q.closed:
 		default:
-			l.forward(next)
+			q.forward(next)
 		}
 		if next.notification != nil {
 			next.notification.done()
@@ -120,25 +105,25 @@ func (l *link) drain() {
 }
 
 // forward hands the SDK a message, and waits until it is ready for the next.
-// Delivery fails only when the link closes, which ends every wait.
-func (l *link) forward(next queued) {
+// Delivery fails only when the connection closes, which ends every wait.
+func (q *queue) forward(next queued) {
 	ctx := context.Background()
-	l.queue.current.Store(next.notification)
-	if l.deliver(ctx, next.message) != nil || next.notification == nil {
+	q.current.Store(next.notification)
+	if q.deliver(ctx, next.message) != nil || next.notification == nil {
 		return
 	}
-	_ = l.deliver(ctx, &sdkrpc.Request{ID: barrierID, Method: protocol.MethodDiscover})
+	_ = q.deliver(ctx, &sdkrpc.Request{ID: barrierID, Method: protocol.MethodDiscover})
 	select {
-	case <-l.queue.handled:
-		l.queue.current.Store(nil)
-	case <-l.closed: // the handler may have yet to start, and to look for its notification
+	case <-q.handled:
+		q.current.Store(nil)
+	case <-q.closed: // Keep current, because a handler that has not started yet will look for it.
 	}
 }
 
-// serveNotification runs the handlers of a message that is not a call of this
-// link. They get the SDK's context, with the values and the end of the notification's.
-func (l *link) serveNotification(sdk context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	n := l.queue.current.Load()
+// serveNotification runs the handlers of a message that is not a call. They get the SDK's context,
+// which also has the values of the notification's context and ends when that does.
+func (q *queue) serveNotification(sdk context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
+	n := q.current.Load()
 	if n == nil || req.GetExtra() != &n.extra {
 		return next(sdk, method, req)
 	}
@@ -148,6 +133,8 @@ func (l *link) serveNotification(sdk context.Context, method string, req mcp.Req
 	return next(ctx, method, req)
 }
 
+// notificationContext is the SDK's context, with the values of the POST that carried the
+// notification.
 type notificationContext struct {
 	context.Context
 	values context.Context

@@ -1,4 +1,4 @@
-package gosdk
+package sdkconn
 
 import (
 	"context"
@@ -11,7 +11,8 @@ import (
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
-// restore returns nil for a session that has not initialized.
+// restore converts a stored state to the SDK's form. It returns nil for a session that has not
+// initialized.
 func restore(state backend.State) (*mcp.ServerSessionState, error) {
 	if state.InitializeParams == nil {
 		return nil, nil
@@ -35,13 +36,13 @@ func restore(state backend.State) (*mcp.ServerSessionState, error) {
 // sees the same client. Package encoding/json would drop RootsV2, and take
 // "CAPABILITIES" for "capabilities".
 func decodeInitialize(params json.RawMessage) (*mcp.InitializeParams, error) {
-	ctx, l := context.Background(), newLink(nil)
-	session, err := blankServer().Connect(ctx, l, nil)
+	ctx, conn := context.Background(), newConn(nil)
+	session, err := blankServer().Connect(ctx, conn, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer session.Close() //nolint:errcheck // it reports only our own Close, which cannot fail
-	_, err = l.run(&call{ctx: ctx, request: &backend.Request{Method: protocol.MethodInitialize, Params: params}})
+	_, err = conn.run(&call{ctx: ctx, request: &backend.Request{Method: protocol.MethodInitialize, Params: params}})
 	return session.InitializeParams(), err
 }
 

@@ -1,0 +1,113 @@
+package sdkconn
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// inspection is a connection that was opened and closed at once, to learn what the
+// SDK does not export: a server's revisions and its tools. The closed session can
+// still list the tools, and does not show in [mcp.Server.Sessions].
+type inspection struct {
+	*Conn
+	revisions []string
+}
+
+// SupportsProtocolVersion records each revision that the SDK asks about, which
+// are those that the server speaks.
+func (i *inspection) SupportsProtocolVersion(name string) bool {
+	i.revisions = append(i.revisions, name)
+	return true
+}
+
+func (s *Server) inspect() *inspection {
+	s.inspectOnce.Do(func() {
+		i := &s.inspection
+		i.Conn = newConn(nil)
+		// The server's SetCacheable sees this session, and may expect a client in it.
+		client := &mcp.InitializeParams{ClientInfo: &mcp.Implementation{Name: "mcpsse"}, Capabilities: &mcp.ClientCapabilities{}}
+		options := &mcp.ServerSessionOptions{State: &mcp.ServerSessionState{InitializeParams: client}}
+		i.sdk, _ = s.sdk.Connect(context.Background(), i, options) // It fails only if the transport does.
+		_ = i.sdk.Close()
+	})
+	return &s.inspection
+}
+
+// Revisions returns the protocol revisions that the server speaks.
+func (s *Server) Revisions() []string { return s.inspect().revisions }
+
+// toolParams are the x-mcp-header parameters of one definition of a tool.
+type toolParams struct {
+	tool    *mcp.Tool
+	headers map[string][]string
+}
+
+// ParamHeaders returns the path of each parameter of a tool that has an x-mcp-header, by header
+// name. It looks the tool up every time, because tools can be added and removed at any moment, but
+// parses each schema only once.
+func (s *Server) ParamHeaders(r *http.Request, name string) map[string][]string {
+	tool := s.findTool(r, name)
+	if tool == nil {
+		s.params.Delete(name)
+		return nil
+	}
+	if known, ok := s.params.Load(name); ok && known.(*toolParams).tool == tool {
+		return known.(*toolParams).headers
+	}
+	params := &toolParams{tool: tool, headers: map[string][]string{}}
+	if schema, err := json.Marshal(tool.InputSchema); err == nil { // AddTool refuses a schema that cannot be marshalled.
+		params.collect(schema, nil)
+	}
+	s.params.Store(name, params)
+	return params.headers
+}
+
+func (s *Server) findTool(r *http.Request, name string) *mcp.Tool {
+	ctx := r.Context()
+	parts := &struct { // One struct makes this one allocation.
+		req    mcp.ListToolsRequest
+		params mcp.ListToolsParams
+		extra  mcp.RequestExtra
+	}{extra: mcp.RequestExtra{TokenInfo: auth.TokenInfoFromContext(ctx), Header: r.Header}}
+	req := &parts.req
+	req.Session, req.Params, req.Extra = s.inspect().sdk, &parts.params, &parts.extra
+	for {
+		result, _ := dispatch()(ctx, "tools/list", req)
+		page, ok := result.(*mcp.ListToolsResult)
+		if !ok {
+			return nil
+		}
+		if i := slices.IndexFunc(page.Tools, func(t *mcp.Tool) bool { return t.Name == name }); i >= 0 {
+			return page.Tools[i]
+		}
+		if req.Params.Cursor = page.NextCursor; page.NextCursor == "" {
+			return nil
+		}
+	}
+}
+
+// collect records the headers that a schema declares. It descends only through "properties", as
+// the specification says.
+func (p *toolParams) collect(schema []byte, path []string) {
+	for name, property := range jsonrpc.Members(jsonrpc.Member(schema, "properties")) {
+		path := append(slices.Clip(path), string(name))
+		if header := jsonrpc.StringMember(property, "x-mcp-header"); header != "" {
+			p.headers[header] = path
+		}
+		p.collect(property, path)
+	}
+}
+
+// IsKnownRevision reports whether the transport serves a protocol revision.
+func IsKnownRevision(name string) bool {
+	_, ok := protocol.Lookup(name)
+	return ok
+}
