@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mcpsse/mcpsse/internal/option"
@@ -34,27 +33,14 @@ type Memory struct {
 
 	mu       sync.RWMutex // guards the next two, and is never taken under a session's lock
 	sessions shrinking.Map[string, *memorySession]
-	// byAge holds them too. A walk in this order goes through memory, and through the
-	// kernel's sockets, much as they were allocated, which the map's order does not.
+	// byAge lists the same sessions, oldest first. A broadcast is faster in this order
+	// than in the map's, because it visits memory and sockets in allocation order.
 	byAge list.List
 
 	subscribersMu sync.RWMutex // held for reading while a signal is delivered
 	subscribers   []*func(Signal)
 
-	bytes    atomic.Int64 // what all streams hold
-	excess   atomic.Int64 // what the last eviction could not free
-	evicting sync.Mutex
-}
-
-type memorySession struct {
-	place *list.Element // in byAge
-
-	mu        sync.Mutex // guards the rest, streams included
-	record    Session
-	expires   time.Time
-	deleted   bool
-	listening memoryStream
-	named     shrinking.Map[string, *memoryStream]
+	byteBudget
 }
 
 // NewMemory returns an empty store.
@@ -67,28 +53,6 @@ func NewMemory(options MemoryOptions) (*Memory, error) {
 	}
 	return &Memory{options: options}, nil
 }
-
-// lock returns a live session with its lock held, and the time. The clock is read
-// under the lock, so that no use revives a session that another caller saw expired.
-func (m *Memory) lock(id string) (*memorySession, time.Time, error) {
-	m.mu.RLock()
-	s := m.sessions.Get(id)
-	m.mu.RUnlock()
-	if s == nil {
-		return nil, time.Time{}, ErrNotFound
-	}
-	s.mu.Lock()
-	now := time.Now()
-	if !s.live(now) {
-		s.mu.Unlock()
-		return nil, time.Time{}, ErrNotFound
-	}
-	return s, now, nil
-}
-
-func (s *memorySession) live(now time.Time) bool { return !s.deleted && now.Before(s.expires) }
-
-func (s *memorySession) use(now time.Time) { s.expires = now.Add(s.record.TTL) }
 
 func (m *Memory) snapshot() []*memorySession {
 	m.mu.RLock()
@@ -116,54 +80,54 @@ func (m *Memory) Create(_ context.Context, record Session, limit int) error {
 }
 
 // Load implements [Sessions].
-func (m *Memory) Load(_ context.Context, id string) (Session, error) {
-	s, _, err := m.lock(id)
-	if err != nil {
-		return Session{}, err
-	}
-	defer s.mu.Unlock()
-	return s.record, nil
+func (m *Memory) Load(_ context.Context, id string) (record Session, err error) {
+	s := m.session(id)
+	err = s.ifLive(func(time.Time) error {
+		record = s.record
+		return nil
+	})
+	return record, err
 }
 
 // Touch implements [Sessions].
-func (m *Memory) Touch(_ context.Context, id, owner string) (Session, error) {
-	s, now, err := m.lock(id)
-	if err != nil {
-		return Session{}, err
-	}
-	defer s.mu.Unlock()
-	if s.record.Owner != owner {
-		return Session{}, ErrNotFound
-	}
-	s.use(now)
-	return s.record, nil
+func (m *Memory) Touch(_ context.Context, id, owner string) (record Session, err error) {
+	s := m.session(id)
+	err = s.ifLive(func(now time.Time) error {
+		if s.record.Owner != owner {
+			return ErrNotFound
+		}
+		s.use(now)
+		record = s.record
+		return nil
+	})
+	return record, err
 }
 
 // Update implements [Sessions].
 func (m *Memory) Update(_ context.Context, record Session) error {
-	s, now, err := m.lock(record.ID)
-	if err != nil {
-		return err
+	s := m.session(record.ID)
+	err := s.ifLive(func(now time.Time) error {
+		if s.record.Version != record.Version {
+			return ErrConflict
+		}
+		s.record.Version++
+		s.record.Data, s.record.TTL = record.Data, record.TTL
+		s.use(now)
+		return nil
+	})
+	if err == nil {
+		m.signal(Signal{Kind: SessionChanged, Stream: StreamID{Session: record.ID}})
 	}
-	if s.record.Version != record.Version {
-		s.mu.Unlock()
-		return ErrConflict
-	}
-	s.record.Version++
-	s.record.Data, s.record.TTL = record.Data, record.TTL
-	s.use(now)
-	s.mu.Unlock()
-	m.signal(Signal{Kind: SessionChanged, Stream: StreamID{Session: record.ID}})
-	return nil
+	return err
 }
 
 // Delete implements [Sessions].
 func (m *Memory) Delete(_ context.Context, id string) (Session, error) {
-	s, _, err := m.lock(id)
-	if err != nil {
+	s := m.session(id)
+	if err := s.ifLive(func(time.Time) error { s.markDeleted(&m.byteBudget); return nil }); err != nil {
 		return Session{}, err
 	}
-	return m.removeAndUnlock(s), nil
+	return m.remove(s), nil
 }
 
 // DeleteExpired implements [Sessions]. It also frees the streams whose retention is over.
@@ -172,37 +136,36 @@ func (m *Memory) DeleteExpired(context.Context) ([]Session, error) {
 	m.excess.Store(0)
 	var expired []Session
 	for _, s := range m.snapshot() {
-		s.mu.Lock()
-		if !s.deleted && !s.live(now) {
-			expired = append(expired, m.removeAndUnlock(s))
-			continue
+		if s.expire(now, &m.byteBudget) {
+			expired = append(expired, m.remove(s))
 		}
-		for stream := range s.named.Values() {
-			if !now.Before(stream.keptUntil) {
-				m.drop(s, stream)
-			}
-		}
-		s.mu.Unlock()
 	}
 	return expired, nil
 }
 
-func (m *Memory) removeAndUnlock(s *memorySession) Session {
-	s.deleted = true
-	m.bytes.Add(-int64(s.listening.bytes()))
-	s.listening = memoryStream{}
-	for stream := range s.named.Values() {
-		m.drop(s, stream)
-	}
-	record := s.record
-	s.mu.Unlock()
+// session returns nil for an unknown id.
+func (m *Memory) session(id string) *memorySession {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.sessions.Get(id)
+}
 
+// remove forgets a session that is marked as deleted, and returns its record,
+// which no longer changes.
+func (m *Memory) remove(s *memorySession) Session {
 	m.mu.Lock()
-	m.sessions.Delete(record.ID)
+	m.sessions.Delete(s.record.ID)
 	m.byAge.Remove(s.place)
 	m.mu.Unlock()
-	m.signal(Signal{Kind: SessionChanged, Stream: StreamID{Session: record.ID}})
-	return record
+	m.signal(Signal{Kind: SessionChanged, Stream: StreamID{Session: s.record.ID}})
+	return s.record
+}
+
+// grow records that a stream has changed in size, and evicts if the store is now too large.
+func (m *Memory) grow(bytes int, grown *memoryStream) {
+	if m.bytes.Add(int64(bytes)) > int64(m.options.MaxBytes)+m.excess.Load() {
+		m.evict(m.options.MaxBytes, m.snapshot, grown)
+	}
 }
 
 // Subscribe implements [Signals]. No signal is lost.

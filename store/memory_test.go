@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcpsse/mcpsse/store/internal/eventlog"
 )
 
 const (
@@ -137,7 +139,7 @@ func TestRetentionFreesStreamsThatNoOneAsksFor(t *testing.T) {
 		finished, abandoned := f.call(), f.call()
 		f.fill(finished, 1, kib, true)
 		f.fill(abandoned, 1, kib, false)
-		const each = kib + eventOverhead + streamOverhead
+		const each = kib + eventlog.EventOverhead + streamOverhead
 
 		for _, step := range []struct {
 			wait time.Duration

@@ -13,27 +13,29 @@ func (m *Memory) withStream(id StreamID, change streamChange) error {
 	return m.changeStream(id, false, change)
 }
 
-// changeStream runs change and settles the accounts after it. It creates the stream
-// under the same lock, because one that has no lease yet would pass for finished.
+// changeStream runs change, and then signals and records the change in size. If
+// create is set, it creates a missing stream under the same lock. Otherwise
+// eviction could mistake the new stream, which has no lease yet, for a finished one.
 func (m *Memory) changeStream(id StreamID, create bool, change streamChange) error {
-	s, now, err := m.lock(id.Session)
-	if err != nil {
-		return err
-	}
-	stream, growth := m.find(s, id.Name, now), 0
-	if stream == nil {
-		if !create {
-			s.mu.Unlock()
-			return ErrNoStream
+	var (
+		stream *memoryStream
+		growth int
+		signal bool
+	)
+	s := m.session(id.Session)
+	err := s.ifLive(func(now time.Time) (err error) {
+		if stream = s.find(id.Name, now, &m.byteBudget); stream == nil {
+			if !create {
+				return ErrNoStream
+			}
+			stream, growth = &memoryStream{name: id.Name, changed: now}, streamOverhead
+			s.named.Set(id.Name, stream)
 		}
-		stream, growth = &memoryStream{name: id.Name, changed: now}, streamOverhead
-		s.named.Set(id.Name, stream)
-	}
-	growth -= stream.bytes()
-	signal, err := change(s, stream, now)
-	growth += stream.bytes()
-	s.mu.Unlock()
-
+		growth -= stream.events.Bytes()
+		signal, err = change(s, stream, now)
+		growth += stream.events.Bytes()
+		return err
+	})
 	if signal {
 		m.signal(Signal{Kind: StreamChanged, Stream: id})
 	}
@@ -41,19 +43,6 @@ func (m *Memory) changeStream(id StreamID, create bool, change streamChange) err
 		m.grow(growth, stream)
 	}
 	return err
-}
-
-// find returns nil for a stream that is unknown or past its retention.
-func (m *Memory) find(s *memorySession, name string, now time.Time) *memoryStream {
-	if name == "" {
-		return &s.listening
-	}
-	stream := s.named.Get(name)
-	if stream != nil && !now.Before(stream.keptUntil) {
-		m.drop(s, stream)
-		return nil
-	}
-	return stream
 }
 
 // Open implements [Log].
@@ -79,7 +68,7 @@ func (m *Memory) renew(stream *memoryStream, lease *memoryLease, now time.Time) 
 }
 
 func (m *Memory) receipt(stream *memoryStream, now time.Time) Receipt {
-	return Receipt{Lagging: stream.held(now) && 4*stream.unread() >= m.options.MaxStreamBytes}
+	return Receipt{Lagging: stream.held(now) && 4*stream.events.UnreadBytes() >= m.options.MaxStreamBytes}
 }
 
 // Append implements [Log].
@@ -91,17 +80,18 @@ func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Re
 				return false, err
 			}
 		}
-		stream.add(batch.Events, batch.Final, m.options.MaxStreamBytes, batch.Lease != "" && stream.held(now))
+		stream.events.Add(batch.Events, batch.Final, m.options.MaxStreamBytes, batch.Lease != "" && stream.held(now))
 		stream.changed = now
 		if batch.Disconnect > 0 && stream.disconnect == 0 {
-			stream.disconnect, stream.disconnectAt = batch.Disconnect, stream.last
+			stream.disconnect, stream.disconnectAt = batch.Disconnect, stream.events.Last
 		}
 		return len(batch.Events) > 0 || batch.Final || batch.Disconnect > 0, nil
 	})
 	return receipt, err
 }
 
-// admit does what a batch means for its lease, and reports whether the batch is new.
+// admit renews the batch's lease, or settles it if the batch is final. It reports
+// whether the batch is new rather than a repeat.
 func (m *Memory) admit(stream *memoryStream, batch Batch, now time.Time) (bool, error) {
 	i := stream.findLease(batch.Lease)
 	if i < 0 {
@@ -126,19 +116,10 @@ func (m *Memory) admit(stream *memoryStream, batch Batch, now time.Time) (bool, 
 func (m *Memory) AppendAll(_ context.Context, data []byte, want func(Session) bool) error {
 	now, events := time.Now(), [][]byte{data}
 	for _, s := range m.snapshot() {
-		s.mu.Lock()
-		if !s.live(now) || !want(s.record) {
-			s.mu.Unlock()
-			continue
+		if id, growth, ok := s.appendIf(want, events, m.options.MaxStreamBytes, now); ok {
+			m.signal(Signal{Kind: StreamChanged, Stream: id})
+			m.grow(growth, &s.listening)
 		}
-		stream, id := &s.listening, StreamID{Session: s.record.ID}
-		before := stream.bytes()
-		stream.add(events, false, m.options.MaxStreamBytes, false)
-		stream.changed = now
-		growth := stream.bytes() - before
-		s.mu.Unlock()
-		m.signal(Signal{Kind: StreamChanged, Stream: id})
-		m.grow(growth, stream)
 	}
 	return nil
 }
@@ -147,16 +128,16 @@ func (m *Memory) AppendAll(_ context.Context, data []byte, want func(Session) bo
 func (m *Memory) Claim(_ context.Context, id StreamID, claim Claim) (hold Hold, err error) {
 	err = m.withStream(id, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
 		if claim.Resume {
-			if claim.After > stream.last {
+			if claim.After > stream.events.Last {
 				return false, ErrAhead
 			}
-			stream.delivered = claim.After
+			stream.events.Delivered = claim.After
 		}
 		stream.epoch++
 		stream.holdTTL, stream.heldUntil, stream.disconnect = claim.TTL, now.Add(claim.TTL), 0
-		hold = Hold{Cursor: Cursor{Stream: id, Epoch: stream.epoch, Seq: stream.delivered}, Last: stream.last, Finished: stream.finished()}
+		hold = Hold{Cursor: Cursor{Stream: id, Epoch: stream.epoch, Seq: stream.events.Delivered}, Last: stream.events.Last, Finished: stream.finished()}
 		if claim.Prime && !hold.Finished {
-			stream.add([][]byte{nil}, false, m.options.MaxStreamBytes, true)
+			stream.events.Add([][]byte{nil}, false, m.options.MaxStreamBytes, true)
 		}
 		return stream.epoch > 1, nil
 	})
@@ -169,7 +150,7 @@ func (m *Memory) Since(_ context.Context, cursor Cursor) (page Page, err error) 
 		if cursor.Epoch != stream.epoch {
 			return false, ErrReplaced
 		}
-		if cursor.Seq > stream.last {
+		if cursor.Seq > stream.events.Last {
 			return false, ErrAhead
 		}
 		if stream.holdTTL > 0 {
@@ -178,7 +159,7 @@ func (m *Memory) Since(_ context.Context, cursor Cursor) (page Page, err error) 
 		stream.heldUntil = now.Add(stream.holdTTL)
 		stream.read(&page, cursor.Seq, now)
 		if page.Finished {
-			stream.heldUntil = time.Time{} // no Release need follow, and a hold would bar eviction
+			stream.heldUntil = time.Time{} // The reader need not call Release, and a hold would prevent eviction.
 		}
 		page.Version = s.record.Version
 		return false, nil
@@ -190,7 +171,7 @@ func (m *Memory) Since(_ context.Context, cursor Cursor) (page Page, err error) 
 func (m *Memory) Release(_ context.Context, cursor Cursor) error {
 	return m.withStream(cursor.Stream, func(_ *memorySession, stream *memoryStream, _ time.Time) (bool, error) {
 		if cursor.Epoch == stream.epoch {
-			stream.heldUntil, stream.delivered = time.Time{}, min(cursor.Seq, stream.last)
+			stream.heldUntil, stream.events.Delivered = time.Time{}, min(cursor.Seq, stream.events.Last)
 		}
 		return false, nil
 	})

@@ -64,24 +64,31 @@ func TestPackagesImportOnlyWhatTheyMay(t *testing.T) {
 			continue
 		}
 		require.True(t, public, "%s has no place in the layout", pkg)
-		for _, path := range imports {
-			if isInternal(path) {
-				// Or an internal package could smuggle in what the table forbids.
-				for _, indirect := range packages[path] {
-					_, ok := standard[indirect]
-					assert.True(t, ok || isInternal(indirect) || slices.Contains(allowed, indirect) || strings.HasPrefix(indirect, "github.com/go-json-experiment/json") ||
-						strings.HasPrefix(indirect, "golang.org/x/text/"),
-						"%s imports %s through %s", pkg, indirect, path)
+		// Internal packages are followed to any depth, or one could bring in what the table forbids.
+		importers := []string{pkg}
+		for i := 0; i < len(importers); i++ {
+			for _, path := range packages[importers[i]] {
+				if isInternal(path) {
+					if !slices.Contains(importers, path) {
+						importers = append(importers, path)
+					}
+					continue
 				}
-				continue
+				_, ok := standard[path]
+				ok = ok || covers(allowed, path) || i > 0 && covers(internalMayImport, path)
+				assert.True(t, ok && !strings.HasPrefix(path, "go.opentelemetry.io/otel/sdk"), "%s links %s, imported by %s", pkg, path, importers[i])
 			}
-			_, ok := standard[path]
-			ok = ok || slices.ContainsFunc(allowed, func(entry string) bool {
-				return entry == path || strings.HasSuffix(entry, "/") && strings.HasPrefix(path, entry)
-			})
-			assert.True(t, ok && !strings.HasPrefix(path, "go.opentelemetry.io/otel/sdk"), "%s imports %s", pkg, path)
 		}
 	}
+}
+
+// internalMayImport is what any internal package may import as well.
+var internalMayImport = []string{"github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "golang.org/x/text/"}
+
+func covers(entries []string, path string) bool {
+	return slices.ContainsFunc(entries, func(entry string) bool {
+		return entry == path || strings.HasSuffix(entry, "/") && strings.HasPrefix(path, entry)
+	})
 }
 
 // coreLayers are the packages under ssehandler/internal, from the bottom up.

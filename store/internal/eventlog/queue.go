@@ -1,33 +1,34 @@
-package store
+package eventlog
 
 import (
 	"slices"
 	"sort"
 )
 
-// blockEvents is the size of the blocks of a long queue, which so grows without copying.
+// blockEvents is the number of events in a full block. A long queue grows by adding blocks,
+// without copying.
 const blockEvents = 1024
 
-// queue holds events in rising order, and knows the size of any tail at once. An
-// event is never overwritten, so a page may be a part of a block and need no copy.
-type queue struct {
-	pushed, evicted, freed int // bytes ever
+// queue holds events in order of their numbers, and gives the size of any tail in constant time.
+// It never overwrites an event, so a page can share the memory of a block.
+type queue[E Event] struct {
+	pushed, evicted, freed int // running totals, in bytes
 	dead                   int // evicted events at the start of the first block
-	open                   block
-	full                   []block // the blocks before the open one; a short queue has none
+	open                   block[E]
+	full                   []block[E] // the blocks before the open one; a short queue has none
 }
 
-type block struct {
-	events  []Event
+type block[E Event] struct {
+	events  []E
 	offsets []int // the bytes pushed before each
 }
 
-func (q *queue) len() int { return len(q.full)*blockEvents + len(q.open.events) - q.dead }
+func (q *queue[E]) len() int { return len(q.full)*blockEvents + len(q.open.events) - q.dead }
 
-func (q *queue) bytes() int { return q.pushed - q.evicted }
+func (q *queue[E]) bytes() int { return q.pushed - q.evicted }
 
 // locate returns the block of the event at index, and its place there.
-func (q *queue) locate(index int) (*block, int) {
+func (q *queue[E]) locate(index int) (*block[E], int) {
 	index += q.dead
 	if n := index / blockEvents; n < len(q.full) {
 		return &q.full[n], index % blockEvents
@@ -35,12 +36,12 @@ func (q *queue) locate(index int) (*block, int) {
 	return &q.open, index % blockEvents
 }
 
-func (q *queue) at(index int) *Event {
+func (q *queue[E]) seq(index int) uint64 {
 	b, place := q.locate(index)
-	return &b.events[place]
+	return fields(b.events[place]).Seq
 }
 
-func (q *queue) bytesFrom(index int) int {
+func (q *queue[E]) bytesFrom(index int) int {
 	if index == q.len() {
 		return 0
 	}
@@ -48,29 +49,29 @@ func (q *queue) bytesFrom(index int) int {
 	return q.pushed - b.offsets[place]
 }
 
-func (q *queue) push(event Event) {
+func (q *queue[E]) push(event E) {
 	if len(q.open.events) == blockEvents {
 		q.full = append(q.full, q.open)
-		q.open = block{make([]Event, 0, blockEvents), make([]int, 0, blockEvents)}
+		q.open = block[E]{make([]E, 0, blockEvents), make([]int, 0, blockEvents)}
 	}
 	q.open.events, q.open.offsets = append(q.open.events, event), append(q.open.offsets, q.pushed)
-	q.pushed += len(event.Data) + eventOverhead
+	q.pushed += len(fields(event).Data) + EventOverhead
 }
 
 // after returns the index of the first event past seq. Numbers rise by one or more,
 // so a reader near the end needs no look at the events before it.
-func (q *queue) after(seq uint64) int {
+func (q *queue[E]) after(seq uint64) int {
 	n := q.len()
-	if n == 0 || q.at(n-1).Seq <= seq {
+	if n == 0 || q.seq(n-1) <= seq {
 		return n
 	}
-	from := n - int(min(q.at(n-1).Seq-seq, uint64(n)))
-	return from + sort.Search(n-from, func(i int) bool { return q.at(from+i).Seq > seq })
+	from := n - int(min(q.seq(n-1)-seq, uint64(n)))
+	return from + sort.Search(n-from, func(i int) bool { return q.seq(from+i) > seq })
 }
 
 // read returns the events past after and up to end. If they are more than a page,
 // it stops sooner, and returns that end.
-func (q *queue) read(after, end uint64) ([]Event, uint64) {
+func (q *queue[E]) read(after, end uint64) ([]E, uint64) {
 	from, to := q.after(after), q.after(end)
 	if from == to {
 		return nil, end
@@ -78,7 +79,7 @@ func (q *queue) read(after, end uint64) ([]Event, uint64) {
 	// The first is taken whatever its size.
 	n := 1 + sort.Search(to-from-1, func(i int) bool { return q.bytesFrom(from)-q.bytesFrom(from+1+i) >= pageBytes })
 	if from+n < to {
-		end = q.at(from + n - 1).Seq
+		end = q.seq(from + n - 1)
 	}
 	events := q.run(from, n)
 	for len(events) < n {
@@ -88,38 +89,38 @@ func (q *queue) read(after, end uint64) ([]Event, uint64) {
 }
 
 // run returns n events from index on, or as many of them as lie in one block.
-func (q *queue) run(index, n int) []Event {
+func (q *queue[E]) run(index, n int) []E {
 	b, place := q.locate(index)
 	return slices.Clip(b.events[place:min(place+n, len(b.events))])
 }
 
 // evict drops the first n events.
-func (q *queue) evict(n int) {
+func (q *queue[E]) evict(n int) {
 	if n == 0 {
 		return
 	}
 	q.evicted = q.pushed - q.bytesFrom(n)
 	for q.dead += n; q.dead >= blockEvents && len(q.full) > 0; q.dead -= blockEvents {
-		q.full[0], q.full = block{}, q.full[1:]
+		q.full[0], q.full = block[E]{}, q.full[1:]
 	}
 	if q.evicted-q.freed > q.slack() {
 		q.free()
 	}
 }
 
-// slack is how many evicted bytes may stay alive in the first block: a small
-// share, or enough to be worth the copy that frees them.
-func (q *queue) slack() int { return max(q.bytes()/32, min(q.len(), blockEvents)*eventOverhead) }
+// slack is how many evicted bytes the first block may keep alive. Freeing them takes a copy, so it
+// waits until there are enough to be worth it.
+func (q *queue[E]) slack() int { return max(q.bytes()/32, min(q.len(), blockEvents)*EventOverhead) }
 
 // free replaces the first block by one without its dead events.
-func (q *queue) free() {
+func (q *queue[E]) free() {
 	n := q.len()
 	if q.freed = q.evicted; n > blockEvents {
-		q.full[0].events = append(make([]Event, q.dead, blockEvents), q.full[0].events[q.dead:]...)
+		q.full[0].events = append(make([]E, q.dead, blockEvents), q.full[0].events[q.dead:]...)
 		return
 	}
 	room := n + min(n, q.dead) // for as many as will come before the next copy
-	open := block{make([]Event, n, room), make([]int, n, room)}
+	open := block[E]{make([]E, n, room), make([]int, n, room)}
 	for i := range n {
 		b, place := q.locate(i)
 		open.events[i], open.offsets[i] = b.events[place], b.offsets[place]

@@ -1,4 +1,4 @@
-package store
+package eventlog
 
 import (
 	"math/rand/v2"
@@ -10,31 +10,31 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func sizeOf(events []Event) (bytes int) {
+func sizeOf(events []fields) (bytes int) {
 	for _, event := range events {
-		bytes += len(event.Data) + eventOverhead
+		bytes += len(event.Data) + EventOverhead
 	}
 	return bytes
 }
 
 // retained is the size of all that the queue keeps alive, evicted or not.
-func (q *queue) retained() (bytes int) {
+func retained(q *queue[fields]) (bytes int) {
 	for _, b := range append(slices.Clone(q.full), q.open) {
-		bytes += sizeOf(slices.DeleteFunc(slices.Clone(b.events), func(event Event) bool { return event.Seq == 0 }))
+		bytes += sizeOf(slices.DeleteFunc(slices.Clone(b.events), func(event fields) bool { return event.Seq == 0 }))
 	}
 	return bytes
 }
 
-func sameEvents(a, b []Event) bool {
-	return slices.EqualFunc(a, b, func(x, y Event) bool { return x.Seq == y.Seq && len(x.Data) == len(y.Data) })
+func sameEvents(a, b []fields) bool {
+	return slices.EqualFunc(a, b, func(x, y fields) bool { return x.Seq == y.Seq && len(x.Data) == len(y.Data) })
 }
 
 func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
 	data := make([]byte, 2*pageBytes)
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var q queue
-		var want, lent, lentThen []Event
+		var q queue[fields]
+		var want, lent, lentThen []fields
 		var last uint64
 		for step := range 100 {
 			most := []int{3, 100, 2 * blockEvents}[random.IntN(3)]
@@ -45,7 +45,7 @@ func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
 						size = random.IntN(len(data))
 					}
 					last += 1 + uint64(random.IntN(10)/9) // the other queue has the numbers between
-					want = append(want, Event{Seq: last, Data: data[:size]})
+					want = append(want, fields{Seq: last, Data: data[:size]})
 					q.push(want[len(want)-1])
 				}
 			} else {
@@ -55,14 +55,14 @@ func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
 			}
 			require.Equal(t, len(want), q.len(), "seed %d, step %d", seed, step)
 			require.Equal(t, sizeOf(want), q.bytes(), "seed %d, step %d", seed, step)
-			require.LessOrEqual(t, q.retained(), q.bytes()+min(q.bytes(), max(q.bytes()/32, 48<<10)), "seed %d, step %d", seed, step)
+			require.LessOrEqual(t, retained(&q), q.bytes()+min(q.bytes(), max(q.bytes()/32, 48<<10)), "seed %d, step %d", seed, step)
 			require.True(t, sameEvents(lentThen, lent), "seed %d, step %d: a page has changed", seed, step)
 
 			after := random.Uint64N(last + 1)
 			end := after + random.Uint64N(last-after+1)
 			var next uint64
 			lent, next = q.read(after, end)
-			lentThen = slices.DeleteFunc(slices.Clone(want), func(event Event) bool { return event.Seq <= after || event.Seq > next })
+			lentThen = slices.DeleteFunc(slices.Clone(want), func(event fields) bool { return event.Seq <= after || event.Seq > next })
 			require.True(t, sameEvents(lentThen, lent), "seed %d, step %d: a wrong page", seed, step)
 			require.True(t, next == end || next < end && sizeOf(lent) >= pageBytes, "seed %d, step %d: a short page", seed, step)
 			require.Less(t, sizeOf(lent[:max(len(lent)-1, 0)]), pageBytes, "seed %d, step %d: a long page", seed, step)
@@ -73,16 +73,16 @@ func TestQueueBehavesAsAListAndNeverChangesAPage(t *testing.T) {
 func TestAStreamAtItsBoundAllocatesInProportionToItsEvents(t *testing.T) {
 	const events = 20_000
 	for _, c := range []struct{ limit, size int }{{4 << 10, 100}, {64 << 10, 100}, {1 << 20, 1000}, {1 << 20, 2000}, {4 << 20, 100}} {
-		var stream memoryStream
+		var stream Log[fields]
 		batch := [][]byte{make([]byte, c.size)}
 		var before, after runtime.MemStats
 		for i := -c.limit / c.size; i < events; i++ {
 			if i == 0 {
 				runtime.ReadMemStats(&before)
 			}
-			stream.add(batch, false, c.limit, false)
+			stream.Add(batch, false, c.limit, false)
 		}
 		runtime.ReadMemStats(&after)
-		assert.Less(t, int(after.TotalAlloc-before.TotalAlloc)/events, 2*(c.size+eventOverhead), c)
+		assert.Less(t, int(after.TotalAlloc-before.TotalAlloc)/events, 2*(c.size+EventOverhead), c)
 	}
 }
