@@ -13,29 +13,13 @@ func (m *Memory) withStream(id StreamID, change streamChange) error {
 	return m.changeStream(id, false, change)
 }
 
-// changeStream runs change, and then signals and records the change in size. If
-// create is set, it creates a missing stream under the same lock. Otherwise
-// eviction could mistake the new stream, which has no lease yet, for a finished one.
+// changeStream runs change, and then signals and records the change in size.
 func (m *Memory) changeStream(id StreamID, create bool, change streamChange) error {
-	var (
-		stream *memoryStream
-		growth int
-		signal bool
-	)
 	s := m.session(id.Session)
-	err := s.ifLive(func(now time.Time) (err error) {
-		if stream = s.find(id.Name, now, &m.byteBudget); stream == nil {
-			if !create {
-				return ErrNoStream
-			}
-			stream, growth = &memoryStream{name: id.Name, changed: now}, streamOverhead
-			s.named.Set(id.Name, stream)
-		}
-		growth -= stream.events.Bytes()
-		signal, err = change(s, stream, now)
-		growth += stream.events.Bytes()
-		return err
-	})
+	if s == nil {
+		return ErrNotFound
+	}
+	stream, growth, signal, err := s.changeStream(id.Name, create, change, &m.byteBudget)
 	if signal {
 		m.signal(Signal{Kind: StreamChanged, Stream: id})
 	}

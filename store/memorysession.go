@@ -8,8 +8,8 @@ import (
 	"github.com/mcpsse/mcpsse/internal/shrinking"
 )
 
-// memorySession is a session's record and streams. Only ifLive, expire, appendIf,
-// candidates and locked take its lock; the other methods need it held.
+// memorySession is a session's record and streams. The methods live, use, find, drop
+// and markDeleted need its lock held; the others take it.
 type memorySession struct {
 	place *list.Element // in byAge
 
@@ -39,6 +39,28 @@ func (s *memorySession) ifLive(f func(now time.Time) error) error {
 		return ErrNotFound
 	}
 	return f(now)
+}
+
+// changeStream runs change under the lock, and returns the stream with its growth in
+// bytes. If create is set, it creates a missing stream under the same lock. Otherwise
+// eviction could mistake the new stream, which has no lease yet, for a finished one.
+func (s *memorySession) changeStream(name string, create bool, change streamChange, budget *byteBudget) (stream *memoryStream, growth int, signal bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if !s.live(now) {
+		return nil, 0, false, ErrNotFound
+	}
+	if stream = s.find(name, now, budget); stream == nil {
+		if !create {
+			return nil, 0, false, ErrNoStream
+		}
+		stream, growth = &memoryStream{name: name, changed: now}, streamOverhead
+		s.named.Set(name, stream)
+	}
+	growth -= stream.events.Bytes()
+	signal, err = change(s, stream, now)
+	return stream, growth + stream.events.Bytes(), signal, err
 }
 
 // locked runs f under the lock, whether or not the session is live.
