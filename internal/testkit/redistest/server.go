@@ -8,7 +8,9 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,6 +28,7 @@ type Server struct {
 	args   []string
 	cmd    *exec.Cmd
 	exited chan struct{}
+	frozen atomic.Bool
 }
 
 // Program returns the server to run: $REDIS_SERVER, which may be valkey-server, or redis-server.
@@ -37,13 +40,19 @@ func Program() (string, error) {
 // test is skipped, or fails if $CI is set.
 func Start(t testing.TB, args ...string) *Server {
 	t.Helper()
+	return start(t, nil, args)
+}
+
+// start puts leading before every option, which is where a configuration file must be.
+func start(t testing.TB, leading, args []string) *Server {
+	t.Helper()
 	program, err := Program()
 	if err != nil && os.Getenv("CI") != "" {
 		t.Fatalf("CI needs a Redis server: %v", err)
 	} else if err != nil {
 		t.Skipf("skipped, for want of a Redis server: %v", err)
 	}
-	s, err := Launch(program, t.TempDir(), args...)
+	s, err := launchAnywhere(append([]string{program}, leading...), t.TempDir(), args)
 	require.NoError(t, err)
 	s.t = t
 	t.Cleanup(s.Kill)
@@ -52,12 +61,16 @@ func Start(t testing.TB, args ...string) *Server {
 
 // Launch is Start outside a test, with its files in dir. The caller must Kill the server.
 func Launch(program, dir string, args ...string) (*Server, error) {
+	return launchAnywhere([]string{program}, dir, args)
+}
+
+func launchAnywhere(command []string, dir string, args []string) (*Server, error) {
 	s := &Server{}
 	// Another process may take a free port before the server does.
 	for range 5 {
 		port := freePort()
 		s.Addr = net.JoinHostPort("127.0.0.1", port)
-		s.args = append([]string{program, "--bind", "127.0.0.1", "--port", port, "--cluster-port", freePort(), "--dir", dir, "--save", ""}, args...)
+		s.args = slices.Concat(command, []string{"--bind", "127.0.0.1", "--port", port, "--cluster-port", freePort(), "--dir", dir, "--save", ""}, args)
 		if s.launch() {
 			return s, nil
 		}
@@ -82,6 +95,7 @@ func (s *Server) launch() bool {
 		return false
 	}
 	s.cmd, s.exited = cmd, exited
+	s.frozen.Store(false)
 	go func() {
 		defer close(exited)
 		_ = cmd.Wait() // it ends by being killed
@@ -109,7 +123,7 @@ func (s *Server) answers() bool {
 	client := redis.NewClient(&redis.Options{Addr: s.Addr})
 	defer client.Close() //nolint:errcheck // it was only a probe
 	info := client.InfoMap(context.Background())
-	return info.Item("Server", "process_id") == strconv.Itoa(s.cmd.Process.Pid) && info.Item("Persistence", "loading") == "0"
+	return info.Item("Server", "process_id") == strconv.Itoa(s.cmd.Process.Pid) && info.Item("Persistence", "loading") != "1"
 }
 
 // URL returns the server's address as a redis:// URL.
@@ -141,6 +155,9 @@ func (s *Server) Stop() {
 	defer time.AfterFunc(patience, func() { _ = s.cmd.Process.Kill() }).Stop()
 	<-s.exited
 }
+
+// Save writes a snapshot, to which a later Restart takes the server back.
+func (s *Server) Save() { s.must("SAVE") }
 
 // Restart runs the server again at its address, with what it last saved.
 func (s *Server) Restart() {
