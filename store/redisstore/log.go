@@ -15,8 +15,10 @@ import (
 
 // onStream puts the arguments of stream.lua before those of the script.
 func (s *Store) onStream(script *redis.Script, stream store.StreamID, args ...any) invocation {
-	common := []any{stream.Name, s.options.MaxStreamBytes, milliseconds(s.options.Retention), s.ownChannel, streamSignal(stream)}
-	return s.onSession(script, stream.Session, append(common, args...)...)
+	common := []any{
+		stream.Name, s.options.MaxStreamBytes, milliseconds(s.options.Retention), s.ownChannel, streamSignal(stream), s.options.MaxSessionBytes,
+	}
+	return invocation{script: script, keys: streamKeys(s.options.Prefix, stream), args: append(common, args...)}
 }
 
 // woken reads the first result of a script on a stream, which says whether the holder is here.
@@ -143,7 +145,7 @@ func (s *Store) Since(ctx context.Context, cursor store.Cursor) (store.Page, err
 	r := s.runOnStream(context.WithoutCancel(ctx), sinceScript, cursor.Stream, cursor.Epoch, cursor.Seq)
 	page := store.Page{
 		Next: r.number(), More: r.flag(), Finished: r.flag(), Disconnect: r.duration(),
-		Leases: int(r.number()), Version: r.number(),
+		Leases: int(r.number()), Version: r.number(), Signalled: s.signalsAreReliable(),
 	}
 	for range 2 { // the ordinary events, then the final ones
 		r.each(func(item *reply) { page.Events = append(page.Events, item.event()) })
@@ -154,8 +156,13 @@ func (s *Store) Since(ctx context.Context, cursor store.Cursor) (store.Page, err
 		page.Lapsed = append(page.Lapsed, store.Lease{ID: lease.text(), TTL: lease.duration(), Note: []byte(lease.text())})
 		item.err = cmp.Or(item.err, lease.err)
 	})
+	mustRelease := r.flag()
 	if r.err != nil {
 		return store.Page{}, r.err
+	}
+	if mustRelease {
+		cursor.Seq = page.Next
+		_ = s.Release(context.WithoutCancel(ctx), cursor) // if this fails, the hold lapses by itself
 	}
 	return page, nil
 }

@@ -40,6 +40,10 @@ type Options struct {
 	// MaxStreamBytes bounds the events of one stream, and its responses apart
 	// from them. The default is 8 MiB.
 	MaxStreamBytes int
+	// MaxSessionBytes bounds all the streams of one session. Delivered events go
+	// first, then those of absent clients. What a connected client has yet to read
+	// stays. The default is 32 MiB, or four times MaxStreamBytes if that is more.
+	MaxSessionBytes int
 	// Retention is how long the stream of a finished call can be resumed. The default is 5 minutes.
 	Retention time.Duration
 }
@@ -67,6 +71,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 	errs := []error{
 		option.Positive("Timeout", &options.Timeout, 3*time.Second),
 		option.StreamLimits(&options.MaxStreamBytes, &options.Retention),
+		option.SessionBytes(&options.MaxSessionBytes, options.MaxStreamBytes),
 	}
 	if strings.ContainsAny(options.Prefix, "{}") {
 		errs = append(errs, fmt.Errorf("option Prefix is %q: leave out the braces", options.Prefix))
@@ -89,9 +94,9 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 	return s, nil
 }
 
-// shared is an operation of shared.lua. No session id can be "shared".
+// shared is an operation of shared.lua.
 func (s *Store) shared(args ...any) invocation {
-	return invocation{script: sharedScript, keys: []string{s.options.Prefix + ":{shared}"}, args: args}
+	return invocation{script: sharedScript, keys: sharedKeys(s.options.Prefix), args: args}
 }
 
 // sharedGrowth is shared for an operation that a full Redis refuses.
@@ -102,7 +107,7 @@ func (s *Store) sharedGrowth(args ...any) invocation {
 }
 
 func (s *Store) onSession(script *redis.Script, id string, args ...any) invocation {
-	return invocation{script: script, keys: []string{s.options.Prefix + ":{" + id + "}"}, args: args}
+	return invocation{script: script, keys: streamKeys(s.options.Prefix, store.StreamID{Session: id}), args: args}
 }
 
 // tokenLife is TOKEN_LIFE of clock.lua.

@@ -31,12 +31,12 @@ var (
 	loadScript         = join(evenFull, "clock", "session", "load")
 	updateScript       = join(needsRoom, "clock", "session", "update")
 	deleteScript       = join(evenFull, "clock", "session", "delete")
-	openScript         = join(needsRoom, "clock", "session", "stream", "open")
-	plainAppendScript  = join(needsRoom, "clock", "session", "stream", "append")
-	leasedAppendScript = join(evenFull, "clock", "session", "stream", "append")
+	openScript         = join(needsRoom, "clock", "session", "stream", "trim", "open")
+	plainAppendScript  = join(needsRoom, "clock", "session", "stream", "trim", "append")
+	leasedAppendScript = join(evenFull, "clock", "session", "stream", "trim", "append")
 	claimScript        = join(evenFull, "clock", "session", "stream", "claim")
-	sinceScript        = join(evenFull, "clock", "session", "stream", "since")
-	releaseScript      = join(evenFull, "clock", "session", "stream", "release")
+	sinceScript        = join(evenFull, "clock", "session", "stream", "trim", "since")
+	releaseScript      = join(evenFull, "clock", "session", "stream", "trim", "release")
 )
 
 func join(firstLine string, names ...string) *redis.Script {

@@ -1,7 +1,7 @@
 -- ARGV goes on: lease id or '', serial, token or '', final, disconnect, events...
 if not exists then return {'nostream'} end
 if isFinished() then return {'settled'} end
-local leaseID, serial, token, final, disconnect = ARGV[6], tonumber(ARGV[7]), ARGV[8], ARGV[9] == '1', tonumber(ARGV[10])
+local leaseID, serial, token, final, disconnect = ARGV[7], tonumber(ARGV[8]), ARGV[9], ARGV[10] == '1', tonumber(ARGV[11])
 local lease = leaseID ~= '' and loadLease(leaseID)
 if leaseID ~= '' and not lease then return {'settled'} end
 
@@ -18,12 +18,15 @@ if lease then
   retain()
 end
 
+local adds = #ARGV >= 12
 if fresh then
-  push(final and 'f' or 'e', ARGV, 11, leaseID ~= '' and isHeld())
+  if adds then stream.appended = time[1] * 1000000 + time[2] end
+  push(final and 'f' or 'e', ARGV, 12, leaseID ~= '' and isHeld())
   if disconnect > 0 and stream.disconnect == 0 then
     stream.disconnect, stream.disconnectAt = disconnect, stream.last
   end
 end
 save(true)
+if adds then trimSession() end
 -- A repeat wakes too: its first reply, which told the caller to, was lost.
-return {'ok', (#ARGV >= 11 or final or disconnect > 0) and wake() or 0, lagging()}
+return {'ok', (adds or final or disconnect > 0) and wake() or 0, lagging()}

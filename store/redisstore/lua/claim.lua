@@ -1,14 +1,14 @@
 -- ARGV goes on: resume, after, prime, ttl
 if not exists then return {'nostream'} end
-if ARGV[6] == '1' then
-  if tonumber(ARGV[7]) > stream.last then return {'ahead'} end
-  setDelivered(tonumber(ARGV[7]))
+if ARGV[7] == '1' then
+  if tonumber(ARGV[8]) > stream.last then return {'ahead'} end
+  setDelivered(tonumber(ARGV[8]))
 end
-stream.epoch, stream.disconnect, stream.holdTTL = stream.epoch + 1, 0, tonumber(ARGV[9])
+stream.epoch, stream.disconnect, stream.holdTTL = stream.epoch + 1, 0, tonumber(ARGV[10])
 stream.heldUntil = now + stream.holdTTL
 redis.call('HSET', base, 'holder', channel)
 
-local last, priming = stream.last, ARGV[8] == '1' and not isFinished()
+local last, priming = stream.last, ARGV[9] == '1' and not isFinished()
 if priming then push('e', {''}, 1, true) end
 save(priming)
 return {'ok', wake(), stream.epoch, stream.delivered, last, isFinished() and 1 or 0}

@@ -1,18 +1,21 @@
 -- ARGV goes on: lease id, ttl, note
 if not exists then
   deleteStream(base) -- in the millisecond before Redis does
-  for _, field in ipairs(NUMBERS) do stream[field], stored[field] = 0, 0 end
+  for _, field in ipairs(NUMBERS) do stream[field], stream.stored[field] = 0, 0 end
+  count(STREAM_OVERHEAD)
   redis.call('ZREMRANGEBYSCORE', namesKey, '-inf', now)
 elseif isFinished() then
   return {'settled'}
 end
-local lease = loadLease(ARGV[6])
+local lease = loadLease(ARGV[7])
 if not lease then
-  lease = {ttl = tonumber(ARGV[7]), serial = 0, note = ARGV[8]}
+  lease = {ttl = tonumber(ARGV[8]), serial = 0, note = ARGV[9]}
   stream.leases = stream.leases + 1
 end
-renewLease(ARGV[6], lease)
+renewLease(ARGV[7], lease)
 retain()
 redis.call('PEXPIREAT', namesKey, session.keep)
 save(true)
-return {'ok', 0, lagging()}
+trimSession()
+-- An idle holder must learn that there is a lease to watch.
+return {'ok', name == '' and wake() or 0, lagging()}

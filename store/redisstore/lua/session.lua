@@ -1,5 +1,6 @@
 -- The start of every script on one session. KEYS[1] is the session's hash. Its
 -- other keys begin with that name, hash tag included, and so share its slot.
+-- A key that a script uses must also be declared in keys.go.
 local key = KEYS[1]
 local namesKey, tokensKey = key .. ':names', key .. ':tokens'
 
@@ -7,10 +8,11 @@ local namesKey, tokensKey = key .. ':names', key .. ':tokens'
 -- can still remove it and tell the hooks.
 local GRACE = 600000
 
-local fields = redis.call('HMGET', key, 'v', 'expires', 'keep', 'ttl', 'version')
+local fields = redis.call('HMGET', key, 'v', 'expires', 'keep', 'ttl', 'version', 'streamBytes')
 if fields[1] and fields[1] ~= FORMAT then return {'format', fields[1]} end
 local session = fields[1] and {
   expires = tonumber(fields[2]), keep = tonumber(fields[3]), ttl = tonumber(fields[4]), version = tonumber(fields[5]),
+  streamBytes = tonumber(fields[6]) or 0,
 }
 local live = session and now < session.expires
 

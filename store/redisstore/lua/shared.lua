@@ -4,7 +4,7 @@
 -- The index is a sorted set of session ids by when each is next to be looked at.
 -- A use does not touch it; the sweep moves a session that has turned out to be alive.
 local formatKey = KEYS[1]
-local indexKey, publishedKey, tokensKey = formatKey .. ':sessions', formatKey .. ':published', formatKey .. ':tokens'
+local indexKey, publishedKey, tokensKey = KEYS[2], KEYS[3], KEYS[4]
 
 -- The marker and the index go a week after the last replica has.
 local LIFE = 604800000

@@ -1,10 +1,11 @@
 -- ARGV goes on: epoch, after
 if not exists then return {'nostream'} end
-if tonumber(ARGV[6]) ~= stream.epoch then return {'replaced'} end
-local after = tonumber(ARGV[7])
+if tonumber(ARGV[7]) ~= stream.epoch then return {'replaced'} end
+local after = tonumber(ARGV[8])
 if after > stream.last then return {'ahead'} end
 
 local PAGE_BYTES = 262144
+local pageBytes = 0
 
 -- read returns a queue's events past the cursor and up to upTo, and where they end if the page is full first.
 local function read(q, upTo)
@@ -13,7 +14,7 @@ local function read(q, upTo)
     local found = redis.call('ZRANGE', base .. ':' .. q, from, upTo, 'BYSCORE', 'LIMIT', 0, step)
     for _, member in ipairs(found) do
       members[#members + 1] = member
-      size = size + #member
+      size, pageBytes = size + #member, pageBytes + #member
       if size >= PAGE_BYTES then return members, (position(member)) end
     end
     if #found < step then break end
@@ -38,11 +39,17 @@ if stream.leases > 0 then
 end
 
 if stream.holdTTL > 0 then use() end
-stream.heldUntil = now + stream.holdTTL
+local more = nextSeq < stream.last
+local finished = isFinished() and not more
+-- The last page ends the hold. If it is large, or could be evicted at once, the hold
+-- lasts until the caller says with a release that the page has arrived.
+local mustRelease = finished and (pageBytes >= PAGE_BYTES or isOverBound())
+stream.heldUntil = (finished and not mustRelease) and 0 or now + stream.holdTTL
+stream.confirmed = after
 setDelivered(nextSeq)
 save(false)
-local more = nextSeq < stream.last
+trimSession()
 return {
-  'ok', 0, nextSeq, more and 1 or 0, (isFinished() and not more) and 1 or 0, nextSeq == ending and stream.disconnect or 0,
-  stream.leases, session.version, events, finals, lapsed,
+  'ok', 0, nextSeq, more and 1 or 0, finished and 1 or 0, nextSeq == ending and stream.disconnect or 0,
+  stream.leases, session.version, events, finals, lapsed, mustRelease and 1 or 0,
 }

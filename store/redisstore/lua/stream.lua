@@ -1,5 +1,5 @@
 -- The start of every script on one stream, after session.lua.
--- ARGV begins: stream name, bound in bytes, retention, the caller's channel, signal.
+-- ARGV begins: stream name, bound in bytes, retention, the caller's channel, signal, the session's bound in bytes.
 if not live then return {'notfound'} end
 local name, bound, retention, channel, signal = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4], ARGV[5]
 local base = streamKey(name)
@@ -13,30 +13,52 @@ local OVERHEAD = 128
 -- first unread event, every size is a subtraction.
 local NUMBERS = {
   'last', 'delivered', 'epoch', 'holdTTL', 'heldUntil', 'disconnect', 'disconnectAt', 'leases', 'keptUntil',
-  'eEnd', 'eHead', 'eRead', 'fEnd', 'fHead', 'fRead',
+  'eEnd', 'eHead', 'eRead', 'fEnd', 'fHead', 'fRead', 'confirmed', 'appended',
 }
-local stream, stored = {}, {}
-local values = redis.call('HMGET', base, 'holder', unpack(NUMBERS))
-for i, field in ipairs(NUMBERS) do
-  stored[field] = tonumber(values[i + 1]) or 0
-  stream[field] = stored[field]
+
+-- loadStream returns a stream's numbers. Its field 'stored' has them as Redis does.
+local function loadStream(streamName)
+  local s = {name = streamName, base = streamKey(streamName), stored = {}}
+  local values = redis.call('HMGET', s.base, 'holder', unpack(NUMBERS))
+  for i, field in ipairs(NUMBERS) do
+    s[field] = tonumber(values[i + 1]) or 0
+    s.stored[field] = s[field]
+  end
+  s.holder = values[1]
+  return s
 end
-local holder = values[1]
+
+-- saveStream writes the numbers that have changed.
+local function saveStream(s)
+  local changes = {}
+  for _, field in ipairs(NUMBERS) do
+    if s[field] ~= s.stored[field] then
+      changes[#changes + 1] = field
+      changes[#changes + 1] = s[field]
+      s.stored[field] = s[field]
+    end
+  end
+  if #changes > 0 then redis.call('HSET', s.base, unpack(changes)) end
+end
+
+local function eventBytes(s) return s.eEnd - s.eHead + s.fEnd - s.fHead end
+
+-- count adds to the session's total. Streams expire unnoticed, so the total may be too high until trimSession recounts.
+local function count(bytes)
+  if bytes ~= 0 then session.streamBytes = redis.call('HINCRBY', key, 'streamBytes', bytes) end
+end
+
+local stream = loadStream(name)
+local holder = stream.holder
 local exists = name == '' or now < stream.keptUntil
 
 local function isFinished() return name ~= '' and stream.leases == 0 end
 local function isHeld() return now < stream.heldUntil end
 
--- save writes the fields that have changed, and gives any new key its expiry.
+-- save writes this script's stream, and gives any new key its expiry.
 local function save(madeKeys)
-  local changes = {}
-  for _, field in ipairs(NUMBERS) do
-    if stream[field] ~= stored[field] then
-      changes[#changes + 1] = field
-      changes[#changes + 1] = stream[field]
-    end
-  end
-  if #changes > 0 then redis.call('HSET', base, unpack(changes)) end
+  count(eventBytes(stream) - eventBytes(stream.stored))
+  saveStream(stream)
   if madeKeys then expireStream(base, name == '' and session.keep or stream.keptUntil) end
 end
 
@@ -70,18 +92,22 @@ local function lagging()
   return (isHeld() and 4 * unread >= bound) and 1 or 0
 end
 
--- evict drops the oldest events of a queue until it fits, but never the newest.
-local function evict(q, spareUnread)
-  local queueKey, step = base .. ':' .. q, 2
-  while stream[q .. 'End'] - stream[q .. 'Head'] > bound do
-    local members, count = redis.call('ZRANGE', queueKey, 0, step), 0
-    while count + 1 < #members and stream[q .. 'End'] - stream[q .. 'Head'] > bound
-      and not (spareUnread and position(members[count + 1]) > stream.delivered) do
-      count = count + 1
-      stream[q .. 'Head'] = select(2, position(members[count + 1]))
+-- evict drops the oldest events of a queue until it has at most limit bytes, but none past the one numbered upTo.
+local function evict(s, q, limit, upTo, spareNewest)
+  local queueKey, head, ending, step = s.base .. ':' .. q, q .. 'Head', s[q .. 'End'], 2
+  if limit <= 0 and upTo >= s.last and not spareNewest and s[head] < ending then -- nothing need be read
+    redis.call('DEL', queueKey)
+    s[head] = ending
+  end
+  while ending - s[head] > math.max(limit, 0) do
+    local members, gone = redis.call('ZRANGE', queueKey, 0, step), 0
+    local most = (#members > step or spareNewest) and #members - 1 or #members
+    while gone < most and ending - s[head] > limit and position(members[gone + 1]) <= upTo do
+      gone = gone + 1
+      s[head] = gone < #members and select(2, position(members[gone + 1])) or ending
     end
-    if count == 0 then return end
-    redis.call('ZREMRANGEBYRANK', queueKey, 0, count - 1)
+    if gone == 0 then return end
+    redis.call('ZREMRANGEBYRANK', queueKey, 0, gone - 1)
     step = math.min(4 * step, 256)
   end
 end
@@ -100,7 +126,7 @@ local function push(q, events, from, spareUnread)
       members = {}
     end
   end
-  evict(q, spareUnread)
+  evict(stream, q, bound, spareUnread and stream.delivered or stream.last, true)
 end
 
 -- A lease is '<until>:<ttl>:<serial>:<note>' in a hash, by its id.
