@@ -18,6 +18,10 @@ type MemoryOptions struct {
 	// MaxStreamBytes bounds the events of one stream, and its responses apart
 	// from them. The default is 8 MiB.
 	MaxStreamBytes int
+	// MaxSessionBytes bounds all the streams of one session. Delivered events go
+	// first, then those of absent clients. What a connected client has yet to read
+	// stays. The default is 32 MiB, or four times MaxStreamBytes if that is more.
+	MaxSessionBytes int
 	// MaxBytes bounds the events of all streams together. Past it, delivered events
 	// go first, then other messages, then responses, each from the stream that has
 	// been quiet longest. A connected reader loses no response and nothing of a
@@ -47,11 +51,12 @@ type Memory struct {
 func NewMemory(options MemoryOptions) (*Memory, error) {
 	if err := errors.Join(
 		option.StreamLimits(&options.MaxStreamBytes, &options.Retention),
+		option.SessionBytes(&options.MaxSessionBytes, options.MaxStreamBytes),
 		option.Positive("MaxBytes", &options.MaxBytes, 256<<20),
 	); err != nil {
 		return nil, fmt.Errorf("store: %w", err)
 	}
-	return &Memory{options: options}, nil
+	return &Memory{options: options, byteBudget: byteBudget{maxSessionBytes: options.MaxSessionBytes}}, nil
 }
 
 func (m *Memory) snapshot() []*memorySession {

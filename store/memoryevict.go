@@ -9,6 +9,8 @@ import (
 
 // byteBudget counts the bytes of all streams, and evicts events when there are too many.
 type byteBudget struct {
+	maxSessionBytes int
+
 	bytes    atomic.Int64 // what all streams hold
 	excess   atomic.Int64 // what the last eviction could not free
 	evicting sync.Mutex   // is taken before any session's lock

@@ -57,7 +57,7 @@ func (m *Memory) receipt(stream *memoryStream, now time.Time) Receipt {
 
 // Append implements [Log].
 func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Receipt, err error) {
-	err = m.withStream(id, func(_ *memorySession, stream *memoryStream, now time.Time) (bool, error) {
+	err = m.withStream(id, func(s *memorySession, stream *memoryStream, now time.Time) (bool, error) {
 		defer func() { receipt = m.receipt(stream, now) }()
 		if batch.Lease != "" || stream.finished() {
 			if fresh, err := m.admit(stream, batch, now); !fresh {
@@ -66,6 +66,10 @@ func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Re
 		}
 		stream.events.Add(batch.Events, batch.Final, m.options.MaxStreamBytes, batch.Lease != "" && stream.held(now))
 		stream.changed = now
+		if len(batch.Events) > 0 {
+			s.appends++
+			stream.appended = s.appends
+		}
 		if batch.Disconnect > 0 && stream.disconnect == 0 {
 			stream.disconnect, stream.disconnectAt = batch.Disconnect, stream.events.Last
 		}
@@ -100,7 +104,7 @@ func (m *Memory) admit(stream *memoryStream, batch Batch, now time.Time) (bool, 
 func (m *Memory) AppendAll(_ context.Context, data []byte, want func(Session) bool) error {
 	now, events := time.Now(), [][]byte{data}
 	for _, s := range m.snapshot() {
-		if id, growth, ok := s.appendIf(want, events, m.options.MaxStreamBytes, now); ok {
+		if id, growth, ok := s.appendIf(want, events, m.options.MaxStreamBytes, now, &m.byteBudget); ok {
 			m.signal(Signal{Kind: StreamChanged, Stream: id})
 			m.grow(growth, &s.listening)
 		}

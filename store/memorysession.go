@@ -8,8 +8,8 @@ import (
 	"github.com/mcpsse/mcpsse/internal/shrinking"
 )
 
-// memorySession is a session's record and streams. The methods live, use, find, drop
-// and markDeleted need its lock held; the others take it.
+// memorySession is a session's record and streams. The methods live, use, find, drop,
+// grow and markDeleted need its lock held; the others take it.
 type memorySession struct {
 	place *list.Element // in byAge
 
@@ -19,6 +19,10 @@ type memorySession struct {
 	deleted   bool
 	listening memoryStream
 	named     shrinking.Map[string, *memoryStream]
+	appends   uint64 // counts the appends to all streams
+	// streamBytes is at least the size of all streams. It misses what expiry and
+	// MaxBytes take away, until grow counts again.
+	streamBytes int
 }
 
 func (s *memorySession) live(now time.Time) bool { return !s.deleted && now.Before(s.expires) }
@@ -60,7 +64,9 @@ func (s *memorySession) changeStream(name string, create bool, change streamChan
 	}
 	growth -= stream.events.Bytes()
 	signal, err = change(s, stream, now)
-	return stream, growth + stream.events.Bytes(), signal, err
+	growth += stream.events.Bytes()
+	s.grow(growth, now, budget)
+	return stream, growth, signal, err
 }
 
 // locked runs f under the lock, whether or not the session is live.
@@ -88,7 +94,7 @@ func (s *memorySession) expire(now time.Time, budget *byteBudget) bool {
 }
 
 // appendIf adds events to the listening stream if the session is live and want accepts it.
-func (s *memorySession) appendIf(want func(Session) bool, events [][]byte, limit int, now time.Time) (id StreamID, growth int, ok bool) {
+func (s *memorySession) appendIf(want func(Session) bool, events [][]byte, limit int, now time.Time, budget *byteBudget) (id StreamID, growth int, ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.live(now) || !want(s.record) {
@@ -97,7 +103,11 @@ func (s *memorySession) appendIf(want func(Session) bool, events [][]byte, limit
 	before := s.listening.events.Bytes()
 	s.listening.events.Add(events, false, limit, false)
 	s.listening.changed = now
-	return StreamID{Session: s.record.ID}, s.listening.events.Bytes() - before, true
+	s.appends++
+	s.listening.appended = s.appends
+	growth = s.listening.events.Bytes() - before
+	s.grow(growth, now, budget)
+	return StreamID{Session: s.record.ID}, growth, true
 }
 
 // candidates appends the session's streams to those that eviction considers.

@@ -15,6 +15,7 @@ type memoryStream struct {
 	name      string
 	events    eventlog.Log[Event]
 	changed   time.Time
+	appended  uint64    // the session's count of appends when this stream had its last
 	keptUntil time.Time // not used for the listening stream
 	leases    []memoryLease
 
@@ -32,6 +33,12 @@ type memoryLease struct {
 }
 
 func (s *memoryStream) held(now time.Time) bool { return now.Before(s.heldUntil) }
+
+// hasReader is held, but also true for a reader that is no client. That one has no TTL,
+// and counts until it has released the stream or read its end.
+func (s *memoryStream) hasReader(now time.Time) bool {
+	return s.held(now) || s.holdTTL == 0 && !s.heldUntil.IsZero()
+}
 
 func (s *memoryStream) finished() bool { return s.name != "" && len(s.leases) == 0 }
 

@@ -2,6 +2,7 @@ package option_test
 
 import (
 	"log/slog"
+	"math"
 	"testing"
 	"time"
 
@@ -40,4 +41,12 @@ func TestStreamLimitsHaveDefaultsAndNameEachFault(t *testing.T) {
 	err := option.StreamLimits(&size, &retention)
 	assert.ErrorContains(t, err, "MaxStreamBytes")
 	assert.ErrorContains(t, err, "Retention")
+}
+
+func TestTheDefaultBoundOfASessionHoldsFourStreams(t *testing.T) {
+	for stream, want := range map[int]int{1: 32 << 20, 8 << 20: 32 << 20, 64 << 20: 256 << 20, math.MaxInt: math.MaxInt - 3} {
+		session := 0
+		assert.NoError(t, option.SessionBytes(&session, stream))
+		assert.Equal(t, want, session)
+	}
 }

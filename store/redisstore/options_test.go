@@ -20,6 +20,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"Timeout is -1s":  {Timeout: -time.Second},
 		"Timeout is 1h":   {Timeout: time.Hour},
 		"MaxStreamBytes":  {MaxStreamBytes: -1},
+		"MaxSessionBytes": {MaxSessionBytes: -1},
 		"Retention":       {Retention: -1},
 	} {
 		assert.ErrorContains(t, errorOf(redisstore.New(t.Context(), s.admin, options)), want)
