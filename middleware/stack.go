@@ -87,7 +87,7 @@ func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
 	if s.core, err = ssehandler.New(b, core); err != nil {
 		return nil, fmt.Errorf("middleware: %w", err)
 	}
-	s.handler = nest(middlewares)(s.core)
+	s.handler = s.core.LimitMemory(nest(middlewares)(s.core))
 	return s, nil
 }
 

@@ -33,6 +33,7 @@ type Handler struct {
 	observer *observe.Observer
 	sessions *session.Registry
 	runner   *call.Runner
+	memory   *memory
 	router   *router
 	stops    *stopSignals
 
@@ -71,11 +72,14 @@ func (h *Handler) build(b backend.Handler) error {
 		Store: o.Store, Replica: h.replica, Observer: h.observer, Keeper: keeper, Owner: o.Owner,
 		NewPeer: func(s *session.Session) backend.Session { return stream.NewPeer(o.Store, s) },
 		Label:   o.Label, TTL: o.SessionTTL, UninitializedTTL: o.UninitializedTTL, Poll: o.pollInterval(),
-		MaxSessions: o.MaxSessions, MaxCalls: o.MaxSessionCalls, MaxRecordBytes: o.MaxRecordBytes,
+		MaxSessions: o.MaxSessions, MaxCalls: o.MaxSessionCalls,
+		Limits: session.Limits{MaxRecordBytes: o.MaxRecordBytes, MaxTotalRecordBytes: o.MaxTotalRecordBytes, MaxInitializeValues: o.MaxInitializeValues},
 	})
+	h.memory = newMemory(o.MaxHeldBytes, o.Owner)
 	streams := &stream.Config{
-		Log: o.Store, Replica: h.replica, Observer: h.observer, Timeouts: sse.Timeouts{KeepAlive: o.KeepAlive, Write: o.WriteTimeout},
-		Poll: o.pollInterval(), IdlePoll: min(stream.IdlePollInterval, o.SessionTTL/2, o.UninitializedTTL/2),
+		Log: o.Store, Replica: h.replica, Observer: h.observer,
+		Timeouts: sse.Timeouts{KeepAlive: o.KeepAlive, Write: o.WriteTimeout, Hold: h.memory.holdWrite},
+		Poll:     o.pollInterval(), IdlePoll: min(stream.IdlePollInterval, o.SessionTTL/2, o.UninitializedTTL/2),
 		Retry: o.Retry, IdleTimeout: o.IdleTimeout, SessionTTL: o.SessionTTL, CloseIdleInitialized: o.CloseIdleInitialized,
 	}
 	wrapped, err := call.NewBackend(b, o.Wrap, keeper, h.observer, h.offer.Revisions)
@@ -86,7 +90,7 @@ func (h *Handler) build(b backend.Handler) error {
 		Backend: wrapped, Replica: h.replica, Observer: h.observer,
 		Retry: o.Retry, MaxSessionCalls: o.MaxSessionCalls, MaxStatelessCalls: o.MaxStatelessCalls,
 	})
-	h.router = newRouter(h.offer, limits, o, h.sessions, streams, h.runner)
+	h.router = newRouter(h.offer, limits, o, h.sessions, streams, h.runner, h.memory)
 	h.stops = newStopSignals(h.replica, h.sessions)
 
 	if h.unsubscribe, err = o.Store.Subscribe(h.replica.Context(), h.receive); err != nil {
@@ -102,6 +106,10 @@ func (h *Handler) build(b backend.Handler) error {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.replica.BeginWork()
 	defer h.replica.EndWork()
+	r, upload := h.memory.budget.Cover(r)
+	if upload != nil {
+		defer upload.Release()
+	}
 	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
 	if server != nil && server.WriteTimeout > 0 {
 		// The server's timeout would run out while a call works, and in HTTP/2 that resets the stream.
@@ -113,6 +121,19 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		sse.SetWriteTimeout(w, h.options.WriteTimeout)
 		refusal.Write(w)
 	}
+}
+
+// LimitMemory is a middleware that counts request bodies toward MaxHeldBytes when
+// something ahead of the handler reads them, as package headers does. Put it
+// outside that. A stack of package middleware has it already.
+func (h *Handler) LimitMemory(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r, upload := h.memory.budget.Cover(r)
+		if upload != nil {
+			defer upload.Release()
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // Drain sends listening clients to other replicas: their streams end with a retry

@@ -86,7 +86,7 @@ func (g httpSSE) serve(p *post, route call.Route) (refusal *jsonrpc.Refusal) {
 		return g.refusal(err)
 	}
 	writer.AwaitReader() // or a client that posts and never reads could pile up responses
-	go x.StoreIn(writer)
+	x.StartStoring(writer)
 	x.Start()
 	if isInitialize(*first) {
 		// Scripts post their next message on the 202, without reading the response.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"net/url"
 	"strings"
@@ -88,6 +89,17 @@ type Options struct {
 	// MaxRecordBytes bounds what is stored of a session, which is mostly its
 	// initialize params and subscriptions (413). The default is 256 KiB.
 	MaxRecordBytes int
+	// MaxTotalRecordBytes bounds what the records of this replica's sessions have,
+	// together, beyond a usual 2 KiB each (503). The default is 64 MiB.
+	MaxTotalRecordBytes int
+	// MaxInitializeValues bounds the JSON values in the params of initialize (413). The default is 1,000.
+	MaxInitializeValues int
+	// MaxHeldBytes bounds what this replica holds for clients: bodies being read,
+	// running calls, and results not yet written. A request that finds no room waits
+	// three seconds, and then gets 503. The process needs several times as much, for
+	// the backend's copies and the garbage collector. The default is 14 times
+	// MaxBodyBytes and at least 224 MiB; the least is twice MaxBodyBytes.
+	MaxHeldBytes int
 	// MaxBodyBytes bounds a request body (413). The default is 16 MiB.
 	MaxBodyBytes int
 	// BodyTimeout bounds the time to read a body (408). The default is 60 seconds.
@@ -120,8 +132,15 @@ func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
 		option.Positive("MaxSessionCalls", &o.MaxSessionCalls, 256),
 		option.Positive("MaxStatelessCalls", &o.MaxStatelessCalls, 50_000),
 		option.Positive("MaxRecordBytes", &o.MaxRecordBytes, 256<<10),
+		option.Positive("MaxTotalRecordBytes", &o.MaxTotalRecordBytes, 64<<20),
+		option.Positive("MaxInitializeValues", &o.MaxInitializeValues, 1000),
 	}
 	errs = append(errs, option.Positive("UninitializedTTL", &o.UninitializedTTL, min(5*time.Minute, o.SessionTTL)))
+	// Eight of the largest bodies then fit in one caller's share.
+	errs = append(errs, option.Positive("MaxHeldBytes", &o.MaxHeldBytes, 14*min(max(limits.Bytes, jsonrpc.DefaultLimits.Bytes), math.MaxInt/32)))
+	if o.MaxHeldBytes > 0 && o.MaxHeldBytes/2 < min(limits.Bytes, math.MaxInt/32) {
+		errs = append(errs, fmt.Errorf("option MaxHeldBytes is %d: use at least twice MaxBodyBytes, which is %d", o.MaxHeldBytes, limits.Bytes))
+	}
 	if !protocol.IsWord(o.Label) {
 		errs = append(errs, fmt.Errorf("option Label is %q: use up to 64 letters, digits and hyphens", o.Label))
 	}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/mcpsse/mcpsse/internal/budget"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
@@ -27,6 +28,7 @@ type post struct {
 	w        http.ResponseWriter
 	r        *http.Request
 	body     *jsonrpc.Body
+	lease    *budget.Lease
 	accept   protocol.Accept
 	flushes  bool            // the response writer can flush
 	stopping <-chan struct{} // closes when the server begins to stop
@@ -207,6 +209,7 @@ func (p *post) streamDirect(x *call.Exchange) {
 		if conn.Flush(time.Now()) != nil || output.Last {
 			return
 		}
+		x.Written(output)
 		keepAlive.Reset(conn.UntilKeepAlive(time.Now()))
 		select {
 		case <-x.Ready():

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
@@ -18,6 +19,7 @@ import (
 type router struct {
 	offer       protocol.Offer
 	limits      jsonrpc.Limits
+	memory      *memory
 	sessions    *session.Registry
 	streams     *stream.Config
 	stateless   stateless
@@ -29,11 +31,11 @@ type router struct {
 	flushWarning sync.Once
 }
 
-func newRouter(offer protocol.Offer, limits jsonrpc.Limits, o *Options, sessions *session.Registry, streams *stream.Config, runner *call.Runner) *router {
+func newRouter(offer protocol.Offer, limits jsonrpc.Limits, o *Options, sessions *session.Registry, streams *stream.Config, runner *call.Runner, memory *memory) *router {
 	negotiator := negotiator{revisions: offer.Revisions, narrowed: len(o.Revisions) > 0}
 	inbox := inbox{sessions: sessions, runner: runner}
 	return &router{
-		offer: offer, limits: limits, sessions: sessions, streams: streams,
+		offer: offer, limits: limits, memory: memory, sessions: sessions, streams: streams,
 		stateless:   stateless{runner: runner},
 		sessionless: sessionless{runner: runner, negotiator: negotiator},
 		streamable:  streamable{inbox: inbox, negotiator: negotiator},
@@ -75,8 +77,14 @@ func (rt *router) servePOST(w http.ResponseWriter, r *http.Request, stopping <-c
 	if refusal != nil {
 		return refusal
 	}
+	lease, refusal := rt.memory.reserve(r, body, !isStateless && rt.offer.Sessions)
+	if refusal != nil {
+		refusal.ID = body.RequestID()
+		return refusal
+	}
+	defer lease.Release()
 	p := &post{
-		w: w, r: r, body: body, stopping: stopping, streams: rt.streams,
+		lease: lease, w: w, r: r, body: body, stopping: stopping, streams: rt.streams,
 		accept: protocol.ParseAccept(r.Header["Accept"]), flushes: sse.CanFlush(w),
 	}
 	switch {
@@ -117,7 +125,7 @@ func (rt *router) serveInSession(p *post) *jsonrpc.Refusal {
 	if refusal := cmp.Or(rt.offer.Revisions.CheckSessionHeader(rec.Revision), checkBatch(p.body, rec.Protocol())); refusal != nil {
 		return refusal
 	}
-	route := call.Route{Revision: rec.Protocol().Name, Session: s, Version: version}
+	route := call.Route{Lease: p.lease, Revision: rec.Protocol().Name, Session: s, Version: version}
 	if rec.HTTPSSE {
 		return rt.httpSSE.serve(p, route)
 	}
@@ -148,7 +156,13 @@ func (rt *router) openGET(w http.ResponseWriter, r *http.Request, stopping <-cha
 		return nil, refusal
 	case from.Stream.Session == "":
 		return rt.httpSSE.open(r)
-	default:
-		return rt.resumer.open(w, r, from, stopping)
 	}
+	if !rt.memory.admitReader(r) { // go-sdk's client would give up on a 503
+		conn := stream.Connect(rt.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == session.Listening})
+		defer conn.Close()
+		revision, _ := protocol.RevisionHeader(r.Header) // one that is faulty is refused at the next try
+		rt.resumer.askToReconnect(&conn, r, from, revision)
+		return nil, nil
+	}
+	return rt.resumer.open(w, r, from, stopping)
 }

@@ -26,7 +26,7 @@ func (g sessionless) serve(p *post) *jsonrpc.Refusal {
 	if refusal != nil {
 		return refusal
 	}
-	route := call.Route{Revision: revision, OneCall: true, ResponsesOnly: !p.canStream(), CannotAsk: errSessionlessAsk}
+	route := call.Route{Lease: p.lease, Revision: revision, OneCall: true, ResponsesOnly: !p.canStream(), CannotAsk: errSessionlessAsk}
 	if !p.body.HasRequest() {
 		return p.notifyAll(g.runner, route)
 	}

@@ -20,7 +20,7 @@ type stateless struct{ runner *call.Runner }
 
 func (g stateless) serve(p *post) *jsonrpc.Refusal {
 	message := &p.body.Messages[0]
-	route := call.Route{Revision: message.Revision, ResponsesOnly: !p.canStream(), CannotAsk: errStatelessAsk}
+	route := call.Route{Lease: p.lease, Revision: message.Revision, ResponsesOnly: !p.canStream(), CannotAsk: errStatelessAsk}
 	if !message.IsRequest() {
 		route.Revision, _ = protocol.RevisionHeader(p.r.Header) // Classify has checked it
 		return p.notifyAll(g.runner, route)

@@ -38,7 +38,7 @@ func (g streamable) initialize(p *post) *jsonrpc.Refusal {
 	if refusal != nil {
 		return refusal
 	}
-	x, refusal := p.admit(g.runner, g.routeOf(p, call.Route{Revision: revision, Session: s}))
+	x, refusal := p.admit(g.runner, g.routeOf(p, call.Route{Lease: p.lease, Revision: revision, Session: s}))
 	if refusal != nil {
 		s.Discard()
 		return refusal
@@ -100,7 +100,7 @@ func (streamable) streamResumable(p *post, x *call.Exchange) error {
 		writer.Close()
 		return err
 	}
-	go x.StoreIn(writer)
+	x.StartStoring(writer)
 	reader.Source = x
 	reader.Serve(p.w, p.r, p.stopping)
 	return nil

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcpsse/mcpsse/internal/budget"
 	"github.com/mcpsse/mcpsse/internal/option"
 )
 
@@ -98,6 +99,9 @@ func Rewind(r *http.Request) {
 // Close does nothing: the bytes are in memory.
 func (b *Body) Close() error { return nil }
 
+// Size returns the bytes of the plain text.
+func (b *Body) Size() int { return len(b.data) }
+
 // HasRequest reports whether any message expects a response.
 func (b *Body) HasRequest() bool {
 	for i := range b.Messages {
@@ -168,6 +172,9 @@ const (
 	bufferGrowth = 16
 )
 
+// discardTime is how long the rest of a body is read after it has found no room.
+const discardTime = 2 * time.Second
+
 func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Limits) ([]byte, *Refusal) {
 	if r.ContentLength > int64(limits.Bytes) {
 		return nil, limits.tooLarge()
@@ -201,8 +208,22 @@ func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Li
 			if len(data) > expected { // a middleware has inflated the body
 				expected = limits.Bytes
 			}
+			if len(data) > budget.Small {
+				// Room is taken for the whole body. Taken piece by piece, it could run out with every body half read.
+				if err := budget.ReserveBody(r, expected); err != nil {
+					discard(w, source, expected)
+					return nil, NoRoom(err)
+				}
+			}
 			data = append(make([]byte, 0, min(len(data)*growth, expected)+1), data...)
 		}
+	}
+}
+
+// discard reads on for a moment, because many clients see a response only after they have sent their whole body.
+func discard(w http.ResponseWriter, source io.Reader, limit int) {
+	if http.NewResponseController(w).SetReadDeadline(time.Now().Add(discardTime)) == nil {
+		_, _ = io.CopyN(io.Discard, source, int64(limit)) // the refusal stands either way
 	}
 }
 

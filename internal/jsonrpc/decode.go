@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/mcpsse/mcpsse/internal/budget"
 )
 
 // toUTF8 drops a byte order mark, and converts the UTF-16 that Windows shells write.
@@ -58,7 +60,7 @@ func decodeAndParse(w http.ResponseWriter, r *http.Request, data []byte, limits 
 	mislabelled := gzips > 0 && !isGzip(data)
 	for layers := min(gzips, mostGzipLayers); layers > 0 && isGzip(data); layers-- {
 		var refusal *Refusal
-		if data, refusal = inflate(data, limits); refusal != nil {
+		if data, refusal = inflate(r, data, limits); refusal != nil {
 			return nil, refusal
 		}
 	}
@@ -82,7 +84,7 @@ func wasReplaced(r *http.Request, size int) bool {
 }
 
 // inflate measures before it allocates, so a small body that inflates past the limit takes no memory.
-func inflate(data []byte, limits Limits) ([]byte, *Refusal) {
+func inflate(r *http.Request, data []byte, limits Limits) ([]byte, *Refusal) {
 	reader, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, brokenGzip(err)
@@ -96,6 +98,9 @@ func inflate(data []byte, limits Limits) ([]byte, *Refusal) {
 			"the body inflates to more than %d bytes (MaxBodyBytes)", limits.Bytes)
 	} else if !errors.Is(err, io.EOF) {
 		return nil, brokenGzip(err)
+	}
+	if err := budget.ReserveBody(r, max(int(size), len(data))); err != nil {
+		return nil, NoRoom(err)
 	}
 	plain := make([]byte, size)
 	if err = reader.Reset(bytes.NewReader(data)); err == nil {

@@ -78,3 +78,6 @@ func Unavailable(format string, args ...any) *Refusal {
 
 // Response encodes the refusal as the answer to the request with that id.
 func (r *Refusal) Response(id []byte) []byte { return AppendError(nil, id, r.Code, r.Message, r.Data) }
+
+// NoRoom refuses a request for which package budget has returned err.
+func NoRoom(err error) *Refusal { return Unavailable("%v: try again", err) }

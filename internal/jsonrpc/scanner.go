@@ -162,3 +162,16 @@ func StringMember(object []byte, name string) string {
 	text, _ := String(Member(object, name))
 	return text
 }
+
+// CountValues returns how many values a scanned value consists of, itself included.
+func CountValues(raw []byte) (count int) {
+	s := newScanner(raw, math.MaxInt)
+	defer s.release()
+	for kind := s.dec.PeekKind(); s.token() == nil; kind = s.dec.PeekKind() {
+		parent, length := s.dec.StackIndex(s.dec.StackDepth())
+		if isName := parent == '{' && length%2 == 1; kind != '}' && kind != ']' && !isName {
+			count++
+		}
+	}
+	return count
+}

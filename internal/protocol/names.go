@@ -24,6 +24,7 @@ const (
 	MethodInitialize       = "initialize"
 	MethodInitialized      = "notifications/initialized"
 	MethodDiscover         = "server/discover"
+	MethodPing             = "ping"
 	MethodCancelled        = "notifications/cancelled"
 	MethodCallTool         = "tools/call"
 	MethodGetPrompt        = "prompts/get"

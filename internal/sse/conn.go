@@ -1,6 +1,7 @@
 package sse
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"sync"
@@ -9,6 +10,8 @@ import (
 
 // Timeouts are those of a [Conn].
 type Timeouts struct {
+	// Hold, if set, is told of each large write for as long as it lasts.
+	Hold      func(r *http.Request, bytes int) (release func())
 	KeepAlive time.Duration // the silence after which a comment is sent
 	Write     time.Duration // how long one write may stall
 }
@@ -17,8 +20,9 @@ type Timeouts struct {
 // until Flush. Only the goroutine that serves the request uses it.
 type Conn struct {
 	w         http.ResponseWriter
+	r         *http.Request
 	timeouts  Timeouts
-	http2     bool
+	err       error     // of the first write that failed
 	pending   *[]byte   // nil between flushes, so an idle stream holds no buffer
 	lastWrite time.Time // zero until the first flush
 }
@@ -40,7 +44,7 @@ func NewConn(w http.ResponseWriter, r *http.Request, timeouts Timeouts) Conn {
 	if r.ProtoMajor == 1 && r.ProtoMinor == 1 && !r.Close && header["Connection"] == nil {
 		header["Connection"] = keepConnection
 	}
-	return Conn{w: w, timeouts: timeouts, http2: r.ProtoMajor > 1}
+	return Conn{w: w, r: r, timeouts: timeouts}
 }
 
 func (c *Conn) buffer() *[]byte {
@@ -50,10 +54,29 @@ func (c *Conn) buffer() *[]byte {
 	return c.pending
 }
 
-// Event adds an event.
+// largeWrite is the size from which data is not copied into the buffer, and Hold is told of it.
+const largeWrite = 64 << 10
+
+// Event adds an event. One with a large line of data is written at once, and any error is that of the next Flush.
 func (c *Conn) Event(event *Event) {
 	buf := c.buffer()
-	*buf = event.Append(*buf)
+	if len(event.Data) < largeWrite || event.Retry > 0 || bytes.IndexByte(event.Data, '\n') >= 0 || bytes.IndexByte(event.Data, '\r') >= 0 {
+		*buf = event.Append(*buf)
+		return
+	}
+	c.write(append(event.appendHead(*buf), "data: "...))
+	c.write(event.Data)
+	*buf = append((*buf)[:0], "\n\n"...)
+}
+
+func (c *Conn) write(data []byte) {
+	if c.err != nil {
+		return
+	}
+	if len(data) >= largeWrite && c.timeouts.Hold != nil {
+		defer c.timeouts.Hold(c.r, len(data))()
+	}
+	c.err = WriteAll(c.w, data, c.timeouts.Write)
 }
 
 // Message adds an event of the type "message". The id may be nil.
@@ -88,15 +111,15 @@ func (c *Conn) Flush(now time.Time) error {
 	default:
 		return nil
 	}
-	err := WriteAll(c.w, *c.pending, c.timeouts.Write)
+	c.write(*c.pending)
 	PutBuffer(c.pending)
 	c.pending, c.lastWrite = nil, now
-	if err != nil {
-		return err
+	if c.err != nil {
+		return c.err
 	}
 	control := http.NewResponseController(c.w)
-	err = control.Flush()
-	if c.http2 {
+	err := control.Flush()
+	if c.r.ProtoMajor > 1 {
 		_ = control.SetWriteDeadline(time.Time{}) // in HTTP/2 a deadline that passes resets even a silent stream
 	}
 	return err

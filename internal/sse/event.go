@@ -25,17 +25,22 @@ type Event struct {
 // own, so no payload can add a field or end the event. SSE cannot carry a
 // carriage return: a client reads CR and CRLF as LF.
 func (e *Event) Append(dst []byte) []byte {
+	dst = appendLines(e.appendHead(dst), "data: ", e.Data)
+	if e.Retry > 0 {
+		return AppendRetry(dst, e.Retry)
+	}
+	return append(dst, '\n')
+}
+
+// appendHead appends the fields that come before the data.
+func (e *Event) appendHead(dst []byte) []byte {
 	if len(e.ID) > 0 {
 		dst = append(append(append(dst, "id: "...), e.ID...), '\n')
 	}
 	if e.Type != "" {
 		dst = append(append(append(dst, "event: "...), e.Type...), '\n')
 	}
-	dst = appendLines(dst, "data: ", e.Data)
-	if e.Retry > 0 {
-		return AppendRetry(dst, e.Retry)
-	}
-	return append(dst, '\n')
+	return dst
 }
 
 // AppendRetry appends a retry field and ends the block. Alone, it dispatches no event.

@@ -50,11 +50,14 @@ func (c *Call) run() {
 		if x.IsSubscription() {
 			x.runner.Subscriptions.end(c, result)
 		}
+		x.holdResult(len(result.result))
 		c.settle(nil, result)
 		c.cancel(nil)
+		x.Lease.Release()
 		x.runner.Replica.EndWork()
 	}()
 
+	defer x.runner.stagger.wait(c.ctx, c.request.Params)()
 	c.handed = c.request
 	switch b := x.runner.Backend; {
 	case c.settled.Load(): // it was cancelled before it began

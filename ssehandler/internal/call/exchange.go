@@ -11,6 +11,7 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
 )
 
 // Exchange is the requests of one POST, which is one unless it is a batch, and
@@ -26,11 +27,13 @@ type Exchange struct {
 	single    [1]Call // holds the one call of most POSTs, which saves an allocation
 	outbox    outbox
 	unsettled atomic.Int32
+	results   atomic.Int64 // their bytes
 }
 
 // NewExchange returns the requests of a body, which holds at least one, as calls that have yet to be admitted.
 func NewExchange(runner *Runner, r *http.Request, body *jsonrpc.Body, route Route) *Exchange {
 	x := &Exchange{Route: route, runner: runner}
+	x.outbox.request = route.Lease
 	if x.calls = x.single[:0]; len(body.Messages) > 1 {
 		x.calls = make([]Call, 0, len(body.Messages))
 	}
@@ -65,6 +68,23 @@ func (x *Exchange) Len() int { return len(x.calls) }
 // Start hands the calls to the backend.
 func (x *Exchange) Start() { x.runner.start(x.calls) }
 
+// StartStoring runs StoreIn on a goroutine of its own, which may outlive the POST.
+func (x *Exchange) StartStoring(w *stream.Writer) {
+	x.Lease.Share()
+	go func() {
+		defer x.Lease.Release()
+		x.StoreIn(w)
+		x.outbox.written(Output{})
+	}()
+}
+
+// holdResult counts a result toward the budget. A POST counts as the larger of its body and its results.
+func (x *Exchange) holdResult(bytes int) {
+	if total := x.results.Add(int64(bytes)); total > countedBytes {
+		x.Lease.GrowTo(int(total))
+	}
+}
+
 // FirstCallDone closes when the first call is aborted, or has ended and its change to the session is recorded.
 func (x *Exchange) FirstCallDone() <-chan struct{} { return x.calls[0].ctx.Done() }
 
@@ -76,6 +96,9 @@ func (x *Exchange) HasOnlyResponses() bool { return x.outbox.hasOnlyResponses() 
 
 // Take returns all that the calls have sent since the last time. It reuses the list of the output before.
 func (x *Exchange) Take(before Output) Output { return x.outbox.take(before) }
+
+// Written frees the messages of an output that has been written.
+func (x *Exchange) Written(output Output) { x.outbox.written(output) }
 
 // CancelRunning ends the calls that cannot outlive their POST, if they still run.
 func (x *Exchange) CancelRunning() {

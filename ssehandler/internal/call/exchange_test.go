@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/budget"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
@@ -31,13 +32,15 @@ func newRunner(t *testing.T, handle backend.HandlerFunc) *Runner {
 	return runner
 }
 
+func newLease() *budget.Lease { return budget.New(1<<20, nil).NewLease(budget.Holder{}) }
+
 // batchOf returns an exchange of n requests, whose ids count from 1.
 func batchOf(ctx context.Context, runner *Runner, n int) *Exchange {
 	body := &jsonrpc.Body{}
 	for id := range n {
 		body.Messages = append(body.Messages, jsonrpc.Message{ID: []byte(strconv.Itoa(id + 1)), Method: "work"})
 	}
-	return NewExchange(runner, (&http.Request{}).WithContext(ctx), body, Route{OneCall: true})
+	return NewExchange(runner, (&http.Request{}).WithContext(ctx), body, Route{OneCall: true, Lease: newLease()})
 }
 
 func TestABatchIsAdmittedWholeOrNotAtAll(t *testing.T) {
@@ -83,7 +86,7 @@ func TestACallKeepsTheValuesOfItsRequestButNotItsEnd(t *testing.T) {
 
 func TestASenderWaitsUntilTheOutboxIsEmptied(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var o outbox
+		o := outbox{request: newLease()}
 		require.NoError(t, o.put(t.Context(), make([]byte, outboxBytes)))
 		sent := make(chan error, 1)
 		go func() { sent <- o.put(t.Context(), []byte("next")) }()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/budget"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
 )
 
@@ -15,6 +16,8 @@ const (
 	outboxBytes = 256 << 10
 	// offerBytes is how much may wait before offer fails.
 	offerBytes = 8 << 20
+	// countedBytes is the size from which results and waiting messages count toward the budget.
+	countedBytes = 16 << 10
 	// slabBytes is the most that is allocated at once for messages to come.
 	slabBytes = 64 << 10
 )
@@ -25,10 +28,15 @@ var errAbandoned = errors.New("the client is gone and cannot resume")
 // out. That goroutine takes all that is ready at once: a lone message leaves
 // immediately, and a burst piles up meanwhile and shares one append or flush.
 type outbox struct {
+	request *budget.Lease // that of the POST
+
 	mu        sync.Mutex    // guards the rest
 	wake      chan struct{} // see ready
 	contents  Output
 	bytes     int           // of the messages in contents
+	writing   int           // the bytes that were taken last, until they are written
+	counted   int           // what lease holds for those and for contents
+	lease     *budget.Lease // nil until there is enough to count
 	added     int           // counts all messages ever added
 	room      chan struct{} // closed by the next take; nil while no sender waits
 	abandoned bool
@@ -133,7 +141,30 @@ func (o *outbox) add(message []byte) error {
 	o.contents.Messages = append(o.contents.Messages, message)
 	o.bytes += len(message)
 	o.added++
+	o.recount()
 	return nil
+}
+
+// recount brings the lease up to date, in steps of countedBytes.
+func (o *outbox) recount() {
+	held := o.bytes + o.writing
+	if held -= held % countedBytes; held == o.counted {
+		return
+	}
+	if o.lease == nil {
+		o.lease = o.request.Sibling()
+	}
+	o.counted = held
+	o.lease.Resize(held)
+}
+
+// written says that the messages which were taken last are no longer needed.
+func (o *outbox) written(output Output) {
+	clear(output.Messages)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.writing = 0
+	o.recount()
 }
 
 func (o *outbox) disconnectAfter(retry time.Duration) {
@@ -149,7 +180,7 @@ func (o *outbox) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.contents.Last = true
-	o.makeRoom()
+	o.wakeSenders()
 	lifecycle.Wake(o.wake)
 }
 
@@ -159,6 +190,8 @@ func (o *outbox) abandon() (unsent [][]byte) {
 	defer o.mu.Unlock()
 	unsent, o.abandoned, o.contents.Messages = o.contents.Messages, true, nil
 	o.makeRoom()
+	o.writing = 0
+	o.recount()
 	return unsent
 }
 
@@ -176,12 +209,18 @@ func (o *outbox) take(before Output) Output {
 	defer o.mu.Unlock()
 	taken := o.contents
 	o.contents = Output{Messages: before.Messages[:0], Last: taken.Last}
+	o.writing = o.bytes
 	o.makeRoom()
+	o.recount()
 	return taken
 }
 
 func (o *outbox) makeRoom() {
 	o.bytes = 0
+	o.wakeSenders()
+}
+
+func (o *outbox) wakeSenders() {
 	if o.room != nil {
 		close(o.room)
 		o.room = nil

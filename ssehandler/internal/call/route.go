@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/budget"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
@@ -13,6 +14,8 @@ import (
 // gets back. The generations of client differ in these values and in no code here.
 type Route struct {
 	Revision string
+	// Lease has the bytes of the body. Whatever outlives the POST shares it.
+	Lease *budget.Lease
 	// Session is nil where none is stored.
 	Session *session.Session
 	// Version is that of the session's record when the POST arrived.

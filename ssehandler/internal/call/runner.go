@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,6 +48,7 @@ type Runner struct {
 
 	workers       workers
 	yielder       yielder
+	stagger       stagger
 	notifications atomic.Int32 // counts those without a session that are with the backend
 
 	mu             sync.Mutex
@@ -55,7 +57,7 @@ type Runner struct {
 
 // NewRunner returns a runner. The caller must close it.
 func NewRunner(config Config) *Runner {
-	r := &Runner{Config: config}
+	r := &Runner{Config: config, stagger: make(stagger, runtime.GOMAXPROCS(0))}
 	r.yielder.init()
 	return r
 }
@@ -69,6 +71,7 @@ func (r *Runner) start(calls []Call) {
 	r.yielder.around(func() {
 		for i := range calls {
 			r.Replica.BeginWork()
+			calls[i].exchange.Lease.Share()
 			r.workers.start(&calls[i])
 		}
 	})
@@ -135,7 +138,11 @@ func (r *Runner) Notify(httpReq *http.Request, message *jsonrpc.Message, route R
 		ctx, count, req.Client = context.WithoutCancel(ctx), &s.Notifications, sessionClient{s.Peer()}
 	}
 	counted := int(count.Add(1))
-	ctx, release := pending.Track(ctx, func() { count.Add(-1) })
+	route.Lease.Share()
+	ctx, release := pending.Track(ctx, func() {
+		count.Add(-1)
+		route.Lease.Release()
+	})
 	defer release()
 	switch {
 	case s == nil && r.Replica.Reached(lifecycle.Retired):

@@ -137,9 +137,9 @@ func (rec *Record) apply(req *backend.Request) {
 	}
 }
 
-// Check refuses a second initialize, and a request that would grow the record past
+// check refuses a second initialize, and a request that would grow the record past
 // limit. Cancellations do not count: they have a bound of their own, and must not fail.
-func (rec *Record) Check(req *backend.Request, limit int) *jsonrpc.Refusal {
+func (rec *Record) check(req *backend.Request, limit int) *jsonrpc.Refusal {
 	if req.Method == protocol.MethodInitialize && rec.HasNegotiated() {
 		return RepeatedInitialize()
 	}
@@ -158,7 +158,7 @@ func (rec *Record) size() int {
 	return len(counted.encode())
 }
 
-// sizeAtMost is a quick upper bound, so that Check seldom has to encode the record.
+// sizeAtMost is a quick upper bound, so that check seldom has to encode the record.
 func (rec *Record) sizeAtMost() int {
 	const fixed, longestEscape = 256, len(`\u0000`)
 	size := fixed + len(rec.Params) + longestEscape*len(rec.LogLevel)

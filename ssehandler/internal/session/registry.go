@@ -33,14 +33,16 @@ type Config struct {
 	Label                 string
 	TTL, UninitializedTTL time.Duration
 	// Poll is the interval at which the store is swept, and read for a session that has running calls.
-	Poll                                  time.Duration
-	MaxSessions, MaxCalls, MaxRecordBytes int
+	Poll                  time.Duration
+	MaxSessions, MaxCalls int
+	Limits                Limits
 }
 
 // Registry creates, finds and ends sessions, and holds those that this replica has taken up.
 type Registry struct {
 	Config
 	sweeper *time.Timer
+	sizes   sizes
 
 	mu   sync.RWMutex
 	byID shrinking.Map[string, *Session]
@@ -48,7 +50,7 @@ type Registry struct {
 
 // NewRegistry returns a registry that has no sessions and does not sweep yet.
 func NewRegistry(config Config) *Registry {
-	r := &Registry{Config: config}
+	r := &Registry{Config: config, sizes: sizes{Limits: config.Limits}}
 	r.sweeper = time.AfterFunc(time.Hour, r.sweep)
 	r.sweeper.Stop()
 	return r
@@ -86,11 +88,13 @@ func (r *Registry) getOrAdd(stored store.Session, rec *Record) *Session {
 	if s == nil || s.IsReleased() {
 		s = newSession(r, stored, rec)
 		r.byID.Set(s.id, s)
+		r.sizes.update(s)
 	}
 	return s
 }
 
 func (r *Registry) remove(s *Session) {
+	r.sizes.update(s)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.byID.Get(s.id) == s {
@@ -122,7 +126,7 @@ const (
 
 // CheckNew refuses an initialize request that a new session could not record.
 func (r *Registry) CheckNew(req *backend.Request) *jsonrpc.Refusal {
-	return (&Record{Listener: r.Replica.Name}).Check(req, r.MaxRecordBytes)
+	return r.sizes.check(&Record{Listener: r.Replica.Name}, req)
 }
 
 // Create stores a session that has yet to initialize, and takes it up.

@@ -33,7 +33,7 @@ func twoReplicas(t *testing.T) (a, b *Registry) {
 			NewPeer: func(*Session) backend.Session { return nil },
 			Owner:   func(r *http.Request) string { return r.Host },
 			Label:   "test", TTL: time.Hour, UninitializedTTL: time.Minute, Poll: time.Second,
-			MaxSessions: 10, MaxCalls: 2, MaxRecordBytes: 1000,
+			MaxSessions: 10, MaxCalls: 2, Limits: Limits{MaxRecordBytes: 1000},
 		})
 		stop, err := shared.Subscribe(t.Context(), r.Receive)
 		require.NoError(t, err)

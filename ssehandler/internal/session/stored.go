@@ -65,6 +65,7 @@ func (s *Session) install(rec *Record) {
 			abortCancelled(s.Calls(), rec.Cancelled)
 		}
 		if !rec.sameState(old) {
+			s.registry.sizes.update(s)
 			s.registry.Keeper.syncLater(s.peer, s.isAttached)
 		}
 		return
@@ -113,14 +114,14 @@ func (s *Session) update(ctx context.Context, change func(*Record) bool) error {
 
 // Check refuses a request that [Session.Accept] could not record.
 func (s *Session) Check(req *backend.Request) *jsonrpc.Refusal {
-	return s.Record().Check(req, s.registry.MaxRecordBytes)
+	return s.registry.sizes.check(s.Record(), req)
 }
 
 // Accept records a request that the backend has accepted.
 func (s *Session) Accept(req *backend.Request) (refusal *jsonrpc.Refusal) {
 	r := s.registry
 	err := s.update(r.Replica.Context(), func(rec *Record) bool {
-		refusal = rec.Check(req, r.MaxRecordBytes) // again, since other calls may have changed the record
+		refusal = r.sizes.check(rec, req) // again, since other calls may have changed the record
 		rec.apply(req)
 		return refusal == nil
 	})

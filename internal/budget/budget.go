@@ -1,0 +1,179 @@
+// Package budget bounds the bytes that a replica holds for its clients.
+//
+// A request asks for room before it takes any, and may be refused. A result is
+// there already, so it is counted whether or not it fits, and holds back the
+// requests that follow.
+package budget
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/shrinking"
+)
+
+// Small is the size up to which a request may use the room that large ones must leave free.
+const Small = 64 << 10
+
+// maxWait is how long a request waits for room.
+const maxWait = 3 * time.Second
+
+// Holder says on whose account bytes are held. An empty field stands for nobody.
+type Holder struct {
+	Session, Caller string
+	// Operation is the tool or the method. It tells which small requests lead to large results.
+	Operation string
+}
+
+// Budget is the bytes of one replica.
+type Budget struct {
+	limit    int
+	identify func(*http.Request) Holder
+
+	mu                               sync.Mutex // guards the rest, and the size and holder of every lease
+	used                             int
+	bySession, byCaller, byOperation tally
+	freed                            chan struct{} // closed when bytes are freed; nil while nobody waits
+}
+
+// New returns a budget of limit bytes. Identify names the holder of a body. It is
+// called when that is read, and so after authentication.
+func New(limit int, identify func(*http.Request) Holder) *Budget {
+	return &Budget{limit: limit, identify: identify}
+}
+
+// tally counts bytes by name.
+type tally struct{ shrinking.Map[string, int] }
+
+func (t *tally) add(name string, bytes int) {
+	if name == "" {
+		return
+	}
+	if sum := t.Get(name) + bytes; sum == 0 {
+		t.Delete(name)
+	} else {
+		t.Set(name, sum)
+	}
+}
+
+// check says why there is no room for a lease to become size bytes, or returns nil.
+func (b *Budget) check(l *Lease, holder Holder, size int) error {
+	more := size - l.size
+	share := max(b.bySession.Get(holder.Session), b.byCaller.Get(holder.Caller))
+	var shareFull, full bool
+	if size > Small {
+		shareFull, full = more > 0 && share+more > b.limit/8*5, more > 0 && b.used+more > b.limit/4*3
+	} else {
+		// Results can take the budget past its limit. Only the operations that have done so must wait then.
+		heavy := b.byOperation.Get(holder.Operation) >= b.limit/16
+		shareFull, full = share >= b.limit/4*3, b.used >= b.limit && heavy || b.used >= 2*b.limit
+	}
+	switch {
+	case shareFull && (holder.Session != "" || holder.Caller != ""):
+		return fmt.Errorf("this session or caller holds its share of the server's %d bytes for requests and results (MaxHeldBytes)", b.limit)
+	case full:
+		return fmt.Errorf("the server's %d bytes for requests and results are in use (MaxHeldBytes)", b.limit)
+	}
+	return nil
+}
+
+// set moves a lease to a holder and a size.
+func (b *Budget) set(l *Lease, holder Holder, size int) {
+	b.add(l.holder, -l.size)
+	b.add(holder, size)
+	if size < l.size && b.freed != nil {
+		close(b.freed)
+		b.freed = nil
+	}
+	l.holder, l.size = holder, size
+}
+
+func (b *Budget) add(holder Holder, bytes int) {
+	if bytes != 0 {
+		b.used += bytes
+		b.bySession.add(holder.Session, bytes)
+		b.byCaller.add(holder.Caller, bytes)
+		b.byOperation.add(holder.Operation, bytes)
+	}
+}
+
+// tryReserve returns nil, or why there is no room and a channel that closes when there may be.
+func (b *Budget) tryReserve(l *Lease, holder Holder, size int) (<-chan struct{}, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := b.check(l, holder, size)
+	if err == nil {
+		b.set(l, holder, size)
+	} else if b.freed == nil {
+		b.freed = make(chan struct{})
+	}
+	return b.freed, err
+}
+
+func (b *Budget) resize(l *Lease, size func(old int) int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.set(l, l.holder, size(l.size))
+}
+
+// Lease is the bytes of one request. It lasts until all who share it have released it.
+type Lease struct {
+	budget *Budget
+	users  atomic.Int32
+	holder Holder
+	size   int
+}
+
+// NewLease returns an empty lease with one user.
+func (b *Budget) NewLease(holder Holder) *Lease {
+	l := &Lease{budget: b, holder: holder}
+	l.users.Store(1)
+	return l
+}
+
+// Reserve makes the lease size bytes on the holder's account. It waits a few
+// seconds for room. Its error is for the client, and names the option.
+func (l *Lease) Reserve(ctx context.Context, holder Holder, size int) error {
+	freed, err := l.budget.tryReserve(l, holder, size)
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	for err != nil {
+		select {
+		case <-freed:
+			freed, err = l.budget.tryReserve(l, holder, size)
+		case <-ctx.Done():
+			return err
+		}
+	}
+	return nil
+}
+
+// Resize makes the lease size bytes, whether or not they fit.
+func (l *Lease) Resize(size int) { l.budget.resize(l, func(int) int { return size }) }
+
+// GrowTo is Resize, unless the lease is larger already.
+func (l *Lease) GrowTo(size int) { l.budget.resize(l, func(old int) int { return max(old, size) }) }
+
+// Sibling returns a new, empty lease on the same account.
+func (l *Lease) Sibling() *Lease {
+	l.budget.mu.Lock()
+	defer l.budget.mu.Unlock()
+	return l.budget.NewLease(l.holder)
+}
+
+// Share adds a user, who must call Release too.
+func (l *Lease) Share() { l.users.Add(1) }
+
+// Release frees the bytes once the last user has called it.
+func (l *Lease) Release() {
+	if l.users.Add(-1) == 0 {
+		l.Resize(0)
+	}
+}

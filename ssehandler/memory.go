@@ -1,0 +1,80 @@
+package ssehandler
+
+import (
+	"net/http"
+
+	"github.com/mcpsse/mcpsse/internal/budget"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+)
+
+// memory puts requests under the budget of MaxHeldBytes.
+type memory struct {
+	budget *budget.Budget
+	owner  func(*http.Request) string // may be nil
+}
+
+func newMemory(limit int, owner func(*http.Request) string) *memory {
+	m := &memory{owner: owner}
+	m.budget = budget.New(limit, m.holderOf)
+	return m
+}
+
+// holderOf takes the client's word for its session, since a body is read before the session is looked up.
+func (m *memory) holderOf(r *http.Request) budget.Holder {
+	var holder budget.Holder
+	holder.Session, _ = protocol.SessionID(r) // a request that names two is refused later
+	if m.owner != nil {
+		holder.Caller = m.owner(r)
+	}
+	return holder
+}
+
+// callOverhead stands for the goroutine and the bookkeeping of a call in a
+// session. Nothing else bounds the number of those over all sessions.
+const callOverhead = 8 << 10
+
+// reserve returns the lease of a POST whose body has been read. The caller must release it.
+func (m *memory) reserve(r *http.Request, body *jsonrpc.Body, inSession bool) (*budget.Lease, *jsonrpc.Refusal) {
+	holder, first := m.holderOf(r), &body.Messages[0]
+	holder.Operation = first.Method
+	if first.Method == protocol.MethodCallTool {
+		holder.Operation = first.Name
+	}
+	lease := m.budget.UploadOf(r)
+	if lease != nil {
+		lease.Share()
+	} else {
+		lease = m.budget.NewLease(holder)
+	}
+	if !body.Batch && (first.IsResponse() || first.Method == protocol.MethodCancelled || first.Method == protocol.MethodPing) {
+		return lease, nil // these let others end, or tell that the server is alive
+	}
+	size := body.Size()
+	if inSession {
+		size += callOverhead * len(body.Messages)
+	}
+	if err := lease.Reserve(r.Context(), holder, size); err != nil {
+		lease.Release()
+		return nil, jsonrpc.NoRoom(err)
+	}
+	return lease, nil
+}
+
+// readers is the account of what GETs have yet to write.
+var readers = budget.Holder{Operation: http.MethodGet}
+
+// admitReader reports false while other GETs, whose clients do not read, are using up the budget.
+func (m *memory) admitReader(r *http.Request) bool {
+	return m.budget.NewLease(readers).Reserve(r.Context(), readers, 0) == nil
+}
+
+// holdWrite counts a large write to a GET until it is released. What a POST writes is in the lease of its calls.
+func (m *memory) holdWrite(r *http.Request, bytes int) (release func()) {
+	if r.Method != http.MethodGet {
+		return func() {}
+	}
+	lease := m.budget.NewLease(readers)
+	lease.Resize(bytes)
+	return lease.Release
+}
