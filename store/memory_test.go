@@ -87,15 +87,16 @@ func (f *fixture) sweep() {
 }
 
 func TestZeroOptionsMeanTheDefaults(t *testing.T) {
-	want := MemoryOptions{MaxStreamBytes: 8 << 20, MaxBytes: 256 << 20, Retention: 5 * time.Minute}
+	want := MemoryOptions{MaxStreamBytes: 8 << 20, MaxSessionBytes: 32 << 20, MaxBytes: 256 << 20, Retention: 5 * time.Minute}
 	assert.Equal(t, want, newFixture(t, MemoryOptions{}).options)
 }
 
 func TestNegativeOptionsAreRefusedByName(t *testing.T) {
 	for want, options := range map[string]MemoryOptions{
-		"MaxStreamBytes is -1": {MaxStreamBytes: -1},
-		"MaxBytes is -2":       {MaxBytes: -2},
-		"Retention is -1s":     {Retention: -time.Second},
+		"MaxStreamBytes is -1":  {MaxStreamBytes: -1},
+		"MaxBytes is -2":        {MaxBytes: -2},
+		"MaxSessionBytes is -3": {MaxSessionBytes: -3},
+		"Retention is -1s":      {Retention: -time.Second},
 	} {
 		memory, err := NewMemory(options)
 		assert.ErrorContains(t, err, want)
