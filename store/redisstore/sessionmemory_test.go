@@ -1,0 +1,134 @@
+//go:build chaos
+
+package redisstore_test
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/ssehandler"
+)
+
+const mostRedisMemory = 100_000_000
+
+// largeCalls is a session whose calls send a notification, wait for the gate, and return a large result.
+type largeCalls struct {
+	*scene
+	client, session *mcptest.Client
+	stack           *middleware.Stack
+	gate            chan struct{}
+	result          json.RawMessage
+}
+
+func newLargeCalls(t *testing.T, size int, redisArgs ...string) *largeCalls {
+	c := &largeCalls{scene: newScene(t, redisArgs...), gate: make(chan struct{}), result: []byte(`{"text":"` + strings.Repeat("x", size) + `"}`)}
+	var err error
+	c.stack, err = middleware.New(backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+		if req.Method != "large" {
+			return nil, nil
+		}
+		err := req.Notify(ctx, "notifications/progress", []byte(`{"progress":1}`))
+		select {
+		case <-c.gate:
+		case <-t.Context().Done():
+		}
+		return c.result, err
+	}), middleware.Options{Core: ssehandler.Options{Store: c.Store, Logger: slog.New(slog.DiscardHandler)}})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, c.stack.Shutdown(context.Background())) })
+	server := httptest.NewServer(c.stack)
+	t.Cleanup(server.Close)
+	c.client = mcptest.NewClient(t, server.URL)
+	c.session = c.client.Session(revision)
+	return c
+}
+
+func (c *largeCalls) begin(id int) *mcptest.Response {
+	call := c.session.Post(mcptest.Request(strconv.Itoa(id), "large", "{}"))
+	require.Equal(c.t, "notifications/progress", call.Message().Method)
+	return call
+}
+
+func (c *largeCalls) usedMemory() int {
+	used, err := strconv.Atoi(c.admin.InfoMap(c.t.Context(), "memory").Item("Memory", "used_memory"))
+	assert.NoError(c.t, err)
+	return used
+}
+
+func TestAHundredFinishedCallsOf4MiBTakeUnder100MB(t *testing.T) {
+	c := newLargeCalls(t, 4<<20)
+	close(c.gate)
+	most := 0
+	for i := range 100 {
+		call := c.begin(i)
+		require.Len(t, call.Reply().Result, len(c.result))
+		call.Cut()
+		most = max(most, c.usedMemory())
+	}
+	t.Logf("used_memory was at most %d MB", most/1e6)
+	assert.Less(t, most, mostRedisMemory)
+}
+
+func TestAbandonedCallsLeaveRoomForOtherClients(t *testing.T) {
+	const calls = 64
+	c := newLargeCalls(t, 8<<20, "--maxmemory", "100mb")
+	var lastIDs []string
+	for i := range calls {
+		call := c.begin(i)
+		call.Cut()
+		lastIDs = append(lastIDs, call.LastID)
+	}
+	require.Eventually(t, func() bool {
+		for _, key := range c.keys("*:s:????????????????") {
+			if c.admin.HExists(t.Context(), key, "holder").Val() {
+				return false
+			}
+		}
+		return true
+	}, mcptest.Patience, tick, "the server has not noticed that its clients have left")
+	close(c.gate)
+	require.Eventually(t, func() bool { return len(c.keys("*:l")) == 0 }, 4*mcptest.Patience, 10*tick, "the calls have not ended")
+
+	t.Logf("used_memory is %d MB", c.usedMemory()/1e6)
+	assert.Less(t, c.usedMemory(), mostRedisMemory)
+	c.client.Session(revision)
+	kept := 0
+	for _, id := range lastIDs {
+		resumed := c.session.Resume(id)
+		if resumed.StatusCode == 400 {
+			assert.Contains(t, resumed.Text(), "its events are lost")
+			continue
+		}
+		assert.Len(t, resumed.Reply().Result, len(c.result))
+		resumed.Cut()
+		kept++
+	}
+	assert.Equal(t, 3, kept)
+}
+
+func TestEightResultsOf16MiBAtOnceAllArrive(t *testing.T) {
+	c := newLargeCalls(t, 16<<20)
+	var group sync.WaitGroup
+	for i := range 8 {
+		call := c.begin(i)
+		t.Cleanup(call.Cut)
+		group.Go(func() { assert.Equal(t, len(c.result), len(call.Reply().Result)) })
+	}
+	close(c.gate)
+	group.Wait()
+
+	t.Logf("used_memory is %d MB", c.usedMemory()/1e6)
+	assert.Eventually(t, func() bool { return c.usedMemory() < mostRedisMemory }, mcptest.Patience, tick)
+}
