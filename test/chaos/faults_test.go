@@ -112,7 +112,9 @@ func reshard(w *world, cluster *redistest.Cluster) fault {
 			w.journal.noteFault(fmt.Sprintf("slot %d has moved, with %s", slot, tag))
 			w.journal.count("faults: slots moved")
 		}
-		cluster.Heal()
+		if !w.lossless { // a replica that takes over must know its slots
+			cluster.Heal()
+		}
 	}}
 }
 

@@ -163,6 +163,11 @@ func (s *stream) hearSend(number int) {
 	if sent.owed && number < s.lastSend {
 		s.violate("events out of order", "Send %d after %d", number, s.lastSend)
 	}
+	for n := s.lastSend; n < number; n++ {
+		if skipped := s.sends[n]; skipped.owed && !skipped.arrived {
+			s.pass(gap{fmt.Sprint("Send ", n), skipped.began})
+		}
+	}
 	sent.arrived, s.lastSend = true, max(s.lastSend, number)
 }
 
@@ -172,7 +177,9 @@ func (s *stream) hearStep(c *call, step int) {
 		return
 	}
 	if step > c.step+1 {
-		s.gaps = append(s.gaps, gap{fmt.Sprintf("steps %d to %d of call %s", c.step+1, step-1, c.ID), c.began})
+		skipped := gap{fmt.Sprintf("steps %d to %d of call %s", c.step+1, step-1, c.ID), c.began}
+		s.gaps = append(s.gaps, skipped)
+		s.pass(skipped)
 	}
 	c.step = step
 }
@@ -195,11 +202,22 @@ func (s *stream) hearResponse(c *call, m message) {
 	}
 }
 
-// unreported returns what is missing, with no report since it can have been lost. A report from earlier
-// in the same fault counts, because an old primary may take writes after the new one has begun.
+// isReported takes a report from earlier in the same fault too, because an old primary may
+// take writes after the new one has begun.
+func (s *stream) isReported(g gap) bool {
+	return !s.reported.Before(s.session.deadlines.faultStart(g.since))
+}
+
+// pass judges a gap when the event after it arrives. Otherwise the report of a later fault could hide it.
+func (s *stream) pass(g gap) {
+	if !s.isReported(g) {
+		s.violate("a gap without a report before it", "%s", g.what)
+	}
+}
+
 func (s *stream) unreported() (missing []string) {
 	for _, g := range s.missing() {
-		if s.reported.Before(s.session.deadlines.faultStart(g.since)) {
+		if !s.isReported(g) {
 			missing = append(missing, g.what)
 		}
 	}
