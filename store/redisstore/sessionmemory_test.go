@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"strings"
@@ -107,7 +108,7 @@ func TestAbandonedCallsLeaveRoomForOtherClients(t *testing.T) {
 	kept := 0
 	for _, id := range lastIDs {
 		resumed := c.session.Resume(id)
-		if resumed.StatusCode == 400 {
+		if resumed.StatusCode == http.StatusBadRequest {
 			assert.Contains(t, resumed.Text(), "its events are lost")
 			continue
 		}
