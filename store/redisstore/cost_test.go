@@ -64,7 +64,7 @@ func TestALargeBroadcastIsSplitOverRoundTrips(t *testing.T) {
 	require.NoError(t, s.AppendAll(t.Context(), nil, everyone)) // loads the scripts
 	data := bytes.Repeat([]byte("x"), 2<<20)
 
-	assert.Equal(t, 5, s.meter.during(func() { require.NoError(t, s.AppendAll(t.Context(), data, everyone)) }))
+	assert.Equal(t, 6, s.meter.during(func() { require.NoError(t, s.AppendAll(t.Context(), data, everyone)) }))
 	for _, session := range sessions {
 		assert.Len(t, s.read(store.StreamID{Session: session.ID}), 2)
 	}
@@ -113,7 +113,7 @@ func TestThousandsOfStreamsShareAFewConnectionsAndTheRoundTripsOfABroadcast(t *t
 	connections, err := strconv.Atoi(s.admin.InfoMap(t.Context(), "clients").Item("Clients", "connected_clients"))
 	require.NoError(t, err)
 	t.Logf("%d streams: %d connections, %d round trips for a broadcast", count, connections-1, trips)
-	assert.LessOrEqual(t, connections-1, 10, "four for scripts, one for signals, and any that the pool dialled in vain")
+	assert.LessOrEqual(t, connections-1, 10, "six for scripts, one for signals, and any that the pool dialled in vain")
 }
 
 func skipTo(stream *bufio.Reader, text string) error {

@@ -18,7 +18,7 @@ func (s *Store) onStream(script *redis.Script, stream store.StreamID, args ...an
 	common := []any{
 		stream.Name, s.options.MaxStreamBytes, milliseconds(s.options.Retention), s.ownChannel, streamSignal(stream), s.options.MaxSessionBytes,
 	}
-	return invocation{script: script, keys: streamKeys(s.options.Prefix, stream), args: append(common, args...)}
+	return invocation{script: script, keys: streamKeys(s.options.Prefix, stream), args: append(common, args...), stream: stream}
 }
 
 // woken reads the first result of a script on a stream, which says whether the holder is here.

@@ -1,146 +1,159 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-)
 
-const (
-	// maxSenders bounds the pipelines in flight, and so the connections in use.
-	maxSenders = 4
-	// maxPipeline is about how many scripts go out in one round trip.
-	maxPipeline = 1000
+	"github.com/mcpsse/mcpsse/store"
 )
 
 // invocation is one run of a script.
 type invocation struct {
 	script *redis.Script
-	keys   []string // all in one slot, which the first one chooses
+	keys   []string // all in one slot
 	args   []any    // as go-redis takes them
+
+	// stream is set if the script is one on a stream, whose reply may say to wake a holder.
+	stream store.StreamID
 }
 
-// job is the invocations of one caller.
-type job struct {
-	invocations []invocation
-	cmds        []*redis.Cmd // the sender's, until done closes
-	done        chan struct{}
-	abandoned   atomic.Bool
+// readsPage reports whether the script takes a limit on the size of its reply as
+// one more argument. Past that limit, it changes nothing and returns "large" and the size.
+func (call *invocation) readsPage() bool { return call.script == sinceScript }
+
+// size is about how many bytes the invocation sends.
+func (call *invocation) size() (bytes int) {
+	for _, arg := range call.args {
+		switch arg := arg.(type) {
+		case []byte:
+			bytes += len(arg)
+		case string:
+			bytes += len(arg)
+		}
+	}
+	return bytes
 }
 
-// pipeline merges the scripts of all callers into shared round trips. A lone
-// one leaves at once; others gather while the senders are busy. Senders are
-// goroutines that end when there is nothing to send.
+// task is an invocation on its way.
+type task struct {
+	invocation
+	shard string // the primary's address when the task was last queued
+
+	// Whoever has taken the task from its lane owns these, and the caller once done has closed.
+	bytes      int  // of the arguments, or of the page once that is known to be large
+	withSource bool // the server does not know the script
+	retries    int
+	cmd        *redis.Cmd
+	done       chan struct{}
+
+	// pipeline.mu guards the rest.
+	queuedIn  *lane     // nil while the task is in flight or pausing
+	start     time.Time // when its timeout began
+	deadline  time.Time // set when it is sent
+	failure   error     // why it is being retried; its deadline then stands
+	abandoned bool
+}
+
+// pipeline merges the scripts of all callers into shared round trips. A lone one
+// leaves at once; others gather in their lane while its senders are busy.
 type pipeline struct {
 	client  redis.UniversalClient
 	timeout time.Duration
+	// wake stands in for a reply about a stream that its caller did not get.
+	wake func(store.StreamID)
 
-	mu      sync.Mutex // guards the rest
-	queue   []*job
-	senders int
+	mu    sync.Mutex
+	lanes map[laneID]*lane // those that have a sender
 }
 
 func (p *pipeline) one(ctx context.Context, call invocation) *reply { return p.all(ctx, call)[0] }
 
-// all runs the invocations in one round trip, though not as one atomic step. It
-// returns within the timeout, however long the client would go on trying.
+// all runs the invocations side by side, not as one atomic step. It returns once
+// Redis has not answered for the timeout, however long the client would go on waiting.
 func (p *pipeline) all(ctx context.Context, invocations ...invocation) []*reply {
-	j := &job{invocations: invocations, done: make(chan struct{})}
-	err := ctx.Err()
-	if err == nil && len(invocations) > 0 {
-		err = p.await(ctx, j)
-	}
 	replies := make([]*reply, len(invocations))
-	for i := range replies {
-		if err != nil {
+	if err := ctx.Err(); err != nil {
+		for i := range replies {
 			replies[i] = failure(err)
+		}
+		return replies
+	}
+	tasks, now := make([]task, len(invocations)), time.Now()
+	for i, call := range invocations {
+		tasks[i] = task{invocation: call, shard: p.shardOf(ctx, call.keys[0]), bytes: call.size(), start: now, done: make(chan struct{})}
+	}
+	p.mu.Lock()
+	for i := range tasks {
+		p.enqueue(&tasks[i])
+	}
+	p.mu.Unlock()
+	for i := range tasks {
+		if t := &tasks[i]; p.await(ctx, t, now) {
+			replies[i] = newReply(t.cmd, t.keys[0])
 		} else {
-			replies[i] = newReply(j.cmds[i], invocations[i].keys[0])
+			replies[i] = p.abandon(ctx, t)
 		}
 	}
 	return replies
 }
 
-func (p *pipeline) await(ctx context.Context, j *job) error {
-	p.mu.Lock()
-	p.queue = append(p.queue, j)
-	if p.senders < maxSenders {
-		p.senders++
-		go p.send()
-	}
-	p.mu.Unlock()
-
-	timer := time.NewTimer(p.timeout)
+// await reports whether the task was done before its deadline and the end of ctx.
+func (p *pipeline) await(ctx context.Context, t *task, began time.Time) bool {
+	timer := time.NewTimer(p.timeout - time.Since(began))
 	defer timer.Stop()
-	defer j.abandoned.Store(true)
-	select {
-	case <-j.done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-timer.C:
-		return fmt.Errorf("no answer from Redis within %v", p.timeout)
+	for {
+		select {
+		case <-t.done:
+			return true
+		case <-ctx.Done():
+		case <-timer.C:
+			if left := time.Until(p.deadline(t)); left > 0 {
+				timer.Reset(min(left, p.timeout))
+				continue
+			}
+		}
+		select {
+		case <-t.done:
+			return true
+		default:
+			return false
+		}
 	}
 }
 
-// take returns the next jobs, or none and retires the sender.
-func (p *pipeline) take() (jobs []*job) {
+func (p *pipeline) deadline(t *task) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.queue = slices.DeleteFunc(p.queue, func(j *job) bool { return j.abandoned.Load() })
-	count := 0
-	for size := 0; count < len(p.queue) && size < maxPipeline; count++ {
-		size += len(p.queue[count].invocations)
+	if t.queuedIn != nil && t.failure == nil {
+		return t.queuedIn.startOf(t).Add(p.timeout + t.queuedIn.transferTime())
 	}
-	if count == 0 {
-		p.queue = nil
-		p.senders--
-	}
-	jobs, p.queue = p.queue[:count:count], p.queue[count:]
-	return jobs
+	return t.deadline
 }
 
-func (p *pipeline) send() {
-	for jobs := p.take(); len(jobs) > 0; jobs = p.take() {
-		ctx, cancel := context.WithTimeout(context.Background(), p.timeout)
-		p.exec(ctx, jobs, func(pipe redis.Pipeliner, call invocation, _ *redis.Cmd) *redis.Cmd {
-			return call.script.EvalSha(ctx, pipe, call.keys, call.args...)
-		})
-		// A server forgets its scripts when it restarts. Those that it refused have not run.
-		p.exec(ctx, jobs, func(pipe redis.Pipeliner, call invocation, cmd *redis.Cmd) *redis.Cmd {
-			if err := cmd.Err(); err != nil && (errors.Is(err, redis.ErrNoScript) || redis.HasErrorPrefix(err, "NOSCRIPT")) {
-				return call.script.Eval(ctx, pipe, call.keys, call.args...)
-			}
-			return cmd
-		})
-		cancel()
-		for _, j := range jobs {
-			close(j.done)
-		}
+// abandon keeps a task from being sent, if it has not been, and returns its caller's error.
+func (p *pipeline) abandon(ctx context.Context, t *task) *reply {
+	p.mu.Lock()
+	t.abandoned = true
+	cause := t.failure
+	p.mu.Unlock()
+	p.wakeHolder(t)
+	if ctx.Err() != nil {
+		return failure(ctx.Err())
 	}
+	p.reloadSlots(ctx)
+	cmd := redis.NewCmd(ctx)
+	cmd.SetErr(cmp.Or(cause, fmt.Errorf("no answer from Redis within %v", p.timeout)))
+	return newReply(cmd, t.keys[0])
 }
 
-// exec replaces each command of the jobs with what queue returns, and sends those that it has queued.
-func (p *pipeline) exec(ctx context.Context, jobs []*job, queue func(redis.Pipeliner, invocation, *redis.Cmd) *redis.Cmd) {
-	pipe := p.client.Pipeline()
-	for _, j := range jobs {
-		if j.cmds == nil {
-			j.cmds = make([]*redis.Cmd, len(j.invocations))
-		}
-		for i, call := range j.invocations {
-			j.cmds[i] = queue(pipe, call, j.cmds[i])
-		}
-	}
-	sent, err := pipe.Exec(ctx)
-	for _, cmd := range sent {
-		if cmd := cmd.(*redis.Cmd); err != nil && cmd.Err() == nil && cmd.Val() == nil {
-			cmd.SetErr(err) // it never reached a connection
-		}
+// wakeHolder is for a task that may have run without its caller's knowledge.
+func (p *pipeline) wakeHolder(t *task) {
+	if t.stream.Session != "" && !t.readsPage() {
+		p.wake(t.stream)
 	}
 }

@@ -34,7 +34,8 @@ type Options struct {
 	// Prefix begins every key and channel name. It may not hold braces, which
 	// would choose the hash slot. The default is "mcpsse".
 	Prefix string
-	// Timeout bounds each operation, the client's own retries included. The
+	// Timeout is how long an operation waits for Redis, retries included. Waiting behind
+	// others that Redis answers does not count, and each MiB in transit adds a second. The
 	// default is 3 seconds, and the most is a minute.
 	Timeout time.Duration
 	// MaxStreamBytes bounds the events of one stream, and its responses apart
@@ -85,7 +86,8 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("redisstore: %w", err)
 	}
-	s := &Store{options: options, pipeline: pipeline{client: client, timeout: options.Timeout}, id: protocol.Random(8)}
+	s := &Store{options: options, id: protocol.Random(8)}
+	s.pipeline = pipeline{client: client, timeout: options.Timeout, wake: s.wakeHere, lanes: map[laneID]*lane{}}
 	s.allChannel = options.Prefix + ":signals"
 	s.ownChannel = s.allChannel + ":" + s.id
 	if err := s.pipeline.one(ctx, s.shared("check")).err; err != nil {

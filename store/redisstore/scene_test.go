@@ -189,7 +189,7 @@ func (m *meter) during(f func()) int {
 func (m *meter) count(cmds ...redis.Cmder) {
 	if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool {
 		if args := cmd.Args(); strings.HasPrefix(cmd.Name(), "eval") {
-			return !slices.ContainsFunc(args, func(arg any) bool { return arg == "due" || arg == "published" })
+			return !slices.ContainsFunc(args, func(arg any) bool { return arg == "due" || arg == "published" || arg == "beat" })
 		}
 		return cmd.Name() != "hello" && cmd.Name() != "client"
 	}) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +19,7 @@ const (
 	signalStream    = "stream"    // then the session id and the stream's name
 	signalSession   = "session"   // then the session id
 	signalPublished = "published" // alone: the data is in the shared stream
+	signalBeat      = "beat"      // then a token; only a store's own channel has these
 )
 
 func streamSignal(stream store.StreamID) string {
@@ -29,21 +29,31 @@ func streamSignal(stream store.StreamID) string {
 func sessionSignal(id string) string { return signalSession + " " + id }
 
 const (
-	// heartbeat is the silence after which a subscriber pings, and then the time that
-	// the answer gets. It also reads the published messages that often, told or not.
-	heartbeat = 5 * time.Second
+	// publishedPoll is how often a subscriber reads the published messages, told or not.
+	publishedPoll = 4 * time.Second
 	// reconnectPause is the wait before a lost subscription is made again.
 	reconnectPause = 200 * time.Millisecond
 	// publishedPage is how many published messages one read returns.
 	publishedPage = 100
 )
 
-// subscriber has one connection, which one goroutine reads until stop is called.
+// subscriber has one connection and three goroutines, which run until stop is called: one reads
+// the connection, one sends beats, and one reads the published messages, whose shard may be down.
 type subscriber struct {
-	store    *Store
-	receive  func(store.Signal)
-	after    string    // the id of the last published message that was delivered
-	caughtUp time.Time // when those were last read to their end
+	store     *Store
+	receive   func(store.Signal)
+	heartbeat heartbeat
+	after     string // the id of the last published message that was delivered
+
+	beatNow, catchUpNow chan struct{}
+}
+
+// nudge has the goroutine that waits on a channel act now, or when it is free.
+func nudge(waiting chan<- struct{}) {
+	select {
+	case waiting <- struct{}{}:
+	default:
+	}
 }
 
 // Publish implements [store.Signals]. A subscriber that is cut off finds the
@@ -55,7 +65,11 @@ func (s *Store) Publish(ctx context.Context, data []byte) error {
 // Subscribe implements [store.Signals]. It uses one connection, and makes it again when it fails.
 func (s *Store) Subscribe(ctx context.Context, receive func(store.Signal)) (stop func(), err error) {
 	r := s.pipeline.one(ctx, s.shared("latest"))
-	sub := &subscriber{store: s, receive: receive, after: r.text()}
+	sub := &subscriber{
+		store: s, receive: receive, after: r.text(), beatNow: make(chan struct{}, 1), catchUpNow: make(chan struct{}, 1),
+		heartbeat: heartbeat{store: s, receive: receive, awaited: map[string]chan<- struct{}{}},
+	}
+	sub.heartbeat.reliable.Store(true) // until a beat is lost
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -68,14 +82,16 @@ func (s *Store) Subscribe(ctx context.Context, receive func(store.Signal)) (stop
 	s.mu.Unlock()
 
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var reader sync.WaitGroup
-	reader.Go(func() { sub.run(running, pubsub) })
+	var goroutines sync.WaitGroup
+	goroutines.Go(func() { sub.run(running, pubsub) })
+	goroutines.Go(func() { sub.heartbeat.run(running, sub.beatNow) })
+	goroutines.Go(func() { sub.followPublished(running) })
 	return func() {
 		cancel()
 		s.mu.Lock()
 		s.subscribers = slices.DeleteFunc(s.subscribers, func(other *subscriber) bool { return other == sub })
 		s.mu.Unlock()
-		reader.Wait()
+		goroutines.Wait()
 	}, nil
 }
 
@@ -85,6 +101,10 @@ func (s *Store) signalHere(signal store.Signal) {
 	for _, sub := range s.subscribers {
 		sub.receive(signal)
 	}
+}
+
+func (s *Store) wakeHere(stream store.StreamID) {
+	s.signalHere(store.Signal{Kind: store.StreamChanged, Stream: stream})
 }
 
 // connect returns once Redis has confirmed the subscription. One command names
@@ -102,7 +122,9 @@ func (sub *subscriber) connect(ctx context.Context) (*redis.PubSub, error) {
 
 func (sub *subscriber) run(ctx context.Context, pubsub *redis.PubSub) {
 	for {
-		sub.listen(ctx, pubsub)
+		if sub.listen(ctx, pubsub); ctx.Err() == nil {
+			sub.heartbeat.noteLoss()
+		}
 		for pubsub = nil; pubsub == nil; pubsub, _ = sub.connect(ctx) { // the other operations report the outage
 			select {
 			case <-ctx.Done():
@@ -110,27 +132,29 @@ func (sub *subscriber) run(ctx context.Context, pubsub *redis.PubSub) {
 			case <-time.After(reconnectPause):
 			}
 		}
-		sub.caughtUp = time.Time{}
-		sub.receive(store.Signal{Kind: store.Missed})
+		nudge(sub.beatNow)
+		nudge(sub.catchUpNow)
 	}
 }
 
-// listen delivers signals until the connection fails or ctx ends, and closes it.
+// listen delivers signals until the connection fails, no beats come through it or ctx ends, and closes it.
 func (sub *subscriber) listen(ctx context.Context, pubsub *redis.PubSub) {
 	hangUp := func() { _ = pubsub.Close() } // a second Close only says so
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	for pinged := false; ; {
-		if time.Since(sub.caughtUp) >= heartbeat {
-			sub.catchUp(ctx)
-		}
-		received, err := pubsub.ReceiveTimeout(ctx, heartbeat)
-		silent := errors.Is(err, os.ErrDeadlineExceeded)
-		if err != nil && (!silent || pinged || pubsub.Ping(ctx) != nil) {
+	for lastBeat := time.Now(); ; {
+		left := beatInterval + beatTimeout - time.Since(lastBeat)
+		if left <= 0 {
 			return
 		}
-		pinged = silent
-		if message, ok := received.(*redis.Message); ok {
+		received, err := pubsub.ReceiveTimeout(ctx, left)
+		if err != nil {
+			return
+		}
+		if message, ok := received.(*redis.Message); ok && strings.HasPrefix(message.Payload, signalBeat+" ") {
+			lastBeat = time.Now()
+			sub.heartbeat.hear(message.Payload)
+		} else if ok {
 			sub.deliver(message.Payload)
 		}
 	}
@@ -145,25 +169,39 @@ func (sub *subscriber) deliver(message string) {
 	case signalSession:
 		sub.receive(store.Signal{Kind: store.SessionChanged, Stream: stream})
 	case signalPublished:
-		sub.caughtUp = time.Time{}
+		nudge(sub.catchUpNow)
 	}
 }
 
-// catchUp delivers the published messages past the last one. If it fails, listen calls it again.
-func (sub *subscriber) catchUp(ctx context.Context) {
+func (sub *subscriber) followPublished(ctx context.Context) {
+	for {
+		pause := publishedPoll
+		if !sub.catchUp(ctx) {
+			pause = beatInterval
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-sub.catchUpNow:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// catchUp delivers the published messages past the last one, and reports whether it has reached their end.
+func (sub *subscriber) catchUp(ctx context.Context) bool {
 	for s := sub.store; ; {
 		r := s.pipeline.one(ctx, s.shared("published", sub.after, publishedPage))
 		after, messages := r.text(), r.texts()
 		if r.err != nil {
-			return
+			return false
 		}
 		sub.after = after
 		for _, data := range messages {
 			sub.receive(store.Signal{Kind: store.Published, Data: []byte(data)})
 		}
 		if len(messages) < publishedPage {
-			sub.caughtUp = time.Now()
-			return
+			return true
 		}
 	}
 }
@@ -172,5 +210,5 @@ func (sub *subscriber) catchUp(ctx context.Context) {
 func (s *Store) signalsAreReliable() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return len(s.subscribers) > 0
+	return len(s.subscribers) > 0 && !slices.ContainsFunc(s.subscribers, func(sub *subscriber) bool { return !sub.heartbeat.reliable.Load() })
 }

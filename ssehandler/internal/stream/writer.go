@@ -59,6 +59,9 @@ func (w *Writer) Close() {
 func (w *Writer) Append(batch store.Batch) bool {
 	w.serial++
 	batch.Lease, batch.Serial = w.lease, w.serial
+	if len(batch.Events) > 0 {
+		defer w.renewMeanwhile()()
+	}
 	for began := time.Now(); ; {
 		receipt, err := w.config.Log.Append(w.config.Replica.Context(), w.stream, batch)
 		if err == nil {

@@ -28,6 +28,8 @@ local events, nextSeq = read('e', ending)
 local finals
 finals, nextSeq = read('f', nextSeq)
 while #events > 0 and position(events[#events]) > nextSeq do events[#events] = nil end
+-- The last argument bounds the reply, so that large pages can be fetched a few at a time.
+if pageBytes > tonumber(ARGV[#ARGV]) then return {'large', pageBytes} end
 
 local lapsed = {}
 if stream.leases > 0 then
