@@ -121,7 +121,7 @@ func TestLargePagesThatAreReadTogetherCrossASlowLinkOnce(t *testing.T) {
 	assert.Less(t, float64(link.down.bytes.Load()), 1.3*count*resultBytes)
 }
 
-// It takes five minutes, since an idle stream reads only every few.
+// It takes four minutes, since an idle stream reads only every few.
 func TestIdleStreamsCostLittleAndStayOutOfStepAfterAPause(t *testing.T) {
 	t.Parallel()
 	const count, window = 3000, 5 * time.Second
@@ -163,7 +163,7 @@ func TestIdleStreamsCostLittleAndStayOutOfStepAfterAPause(t *testing.T) {
 	first := s.usage()
 	last, ticker := first, time.NewTicker(window)
 	defer ticker.Stop()
-	for range 55 {
+	for range 44 { // ends before UninitializedTTL, when the sweep looks once at each new session
 		<-ticker.C
 		now := s.usage()
 		rates, last = append(rates, (now.scripts-last.scripts)/window.Seconds()), now
