@@ -2,8 +2,9 @@
 //
 // The transport owns HTTP, sessions, streams and resumption. A backend owns what
 // the messages mean: it implements [Handler], and may add [SessionKeeper],
-// [OwnerNamer], [RevisionLister] and [ParamDeclarer]. Those are read from the
-// backend that the stack is given, and from behind each [Wrapper] in it.
+// [OwnerNamer], [CallerSharer], [RevisionLister], [ParamDeclarer] and [Shutdowner].
+// Those are read from the backend that the stack is given, and from behind each
+// [Wrapper] in it.
 package backend
 
 import (
@@ -139,4 +140,22 @@ type ParamDeclarer interface {
 	// prefix, to the path of its property in the arguments. The caller does not
 	// change the map.
 	ParamHeaders(r *http.Request, tool string) map[string][]string
+}
+
+// Shutdowner is a backend that has something to stop, such as child processes.
+type Shutdowner interface {
+	// ShutdownBackend is called once, when the handler shuts down: after its calls have
+	// ended and its sessions are detached, or with a context that has ended.
+	ShutdownBackend(ctx context.Context) error
+}
+
+// Message is one JSON-RPC message as the client sent it. Its byte slices may be kept, but not changed.
+type Message struct {
+	// Method is "" in a response.
+	Method string
+	// ID is nil in a notification.
+	ID json.RawMessage
+	// Name, Params, Arguments and Meta are as in a [Request].
+	Name                    string
+	Params, Arguments, Meta json.RawMessage
 }

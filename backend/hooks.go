@@ -2,17 +2,19 @@ package backend
 
 import (
 	"context"
+	"net/http"
 	"time"
 )
 
-// Hooks hear of sessions and streams. Any of them may be nil. They must be quick:
-// they run on the goroutine that serves the client, or for an expired session on
-// the one that sweeps the store. A panic is logged.
+// Hooks hear of sessions, streams, messages and refusals. Any of them may be nil.
+// They must be quick, and a panic is logged. Unless a hook says otherwise, it runs
+// on the goroutine that serves the client, with the context of that request.
 type Hooks struct {
 	// SessionOpened fires once a session exists: after a successful initialize,
 	// or at the GET that opens an HTTP+SSE session.
 	SessionOpened func(ctx context.Context, session SessionInfo)
-	// SessionEnded fires once, on the replica that removed the session.
+	// SessionEnded fires once, on the replica that removed the session. For an
+	// expired one it runs on the goroutine that sweeps the store, with no request's values.
 	SessionEnded func(ctx context.Context, session SessionInfo, reason EndReason)
 	// StreamOpened fires when an HTTP response becomes an event stream.
 	StreamOpened func(ctx context.Context, stream StreamInfo)
@@ -22,6 +24,39 @@ type Hooks struct {
 	EventsReplayed func(ctx context.Context, stream StreamInfo, n int)
 	// EventsLost fires when n events were dropped, for a limit or because the session ended, before the client had them.
 	EventsLost func(ctx context.Context, stream StreamInfo, n int)
+	// MessageSent fires once for each message that is handed to the transport for a
+	// client, however often it is then replayed or copied. It runs on the sender's
+	// goroutine with the sender's context; for a response, with that of its call.
+	MessageSent func(ctx context.Context, message MessageInfo)
+	// Refused fires for each request that a layer has answered with a status of 400 or
+	// more, after that answer. An error that the backend returns is no refusal. The
+	// context is that of the request as it reached the layer, so it has the caller if that was known.
+	Refused func(ctx context.Context, refusal RefusalInfo)
+}
+
+// MessageInfo describes an outgoing message to a hook.
+type MessageInfo struct {
+	// SessionID is a secret, and "" for a broadcast or where there is no session.
+	SessionID string
+	Broadcast bool
+	// Data is the JSON-RPC message, or the text given to Send. It may be kept, but not changed.
+	Data []byte
+}
+
+// RefusalInfo describes a refused request to a hook.
+type RefusalInfo struct {
+	// Layer is the name of the plugin that refused, or "core".
+	Layer  string
+	Status int
+	// Reason is one of a fixed set of words, such as "insufficient_scope". Unless the
+	// layer has given one, it is made from the status: "not_found" for 404.
+	Reason string
+	// Message is the text that the client was told, or "" if the layer wrote its own response.
+	Message string
+	// HTTP is the request. Its body is not to be read.
+	HTTP *http.Request
+	// Messages are those of its body, or nil if it was refused before that was parsed.
+	Messages []Message
 }
 
 // SessionInfo describes a session to a hook.

@@ -1,8 +1,10 @@
 package middleware
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 
@@ -30,6 +32,23 @@ type Plugin struct {
 	Wrap func(backend.Handler) backend.Handler
 	// Hooks are called beside those of all other plugins.
 	Hooks backend.Hooks
+	// Start is called by [New], before Middleware and Wrap are. Its error is that of New.
+	Start func(Host) error
+	// Shutdown is called once by [Stack.Shutdown], which waits for it, after the running
+	// calls have ended. The innermost plugin comes first. It is also called if Start
+	// has succeeded and New then fails.
+	Shutdown func(ctx context.Context) error
+}
+
+// Host is what a plugin can know of its stack.
+type Host struct {
+	// Backend is the one that [New] was given, without the plugins' wrappers.
+	Backend backend.Handler
+	// Owner names the caller of a request as the owner of a session is named, or
+	// returns "". With Core.Owner set, the name may be a credential.
+	Owner func(r *http.Request) string
+	// Logger is that of the stack, and never nil.
+	Logger *slog.Logger
 }
 
 // Edit is a change to the plugins of a stack. [New] makes edits in order, and
@@ -39,7 +58,12 @@ type Edit struct {
 	// The target's index is the start of the range [from, to) that plugins replace.
 	from, to int
 	plugins  []Plugin
+	use      bool // the plugins go in the usual place, and there is no target
 }
+
+// Use adds plugins in the usual place: behind headers, and behind those of an
+// earlier Use. A request meets them in the order given.
+func Use(plugins ...Plugin) Edit { return Edit{plugins: slices.Clone(plugins), use: true} }
 
 // Before puts a plugin outside the named one, so that a request meets it first.
 func Before(name string, plugin Plugin) Edit {
@@ -67,6 +91,11 @@ func Remove(name string) Edit {
 func (e Edit) apply(plugins []Plugin) ([]Plugin, error) {
 	present := names(plugins)
 	at := slices.Index(present, e.target)
+	if e.use {
+		if at = slices.Index(present, Deletes); at < 0 {
+			at = len(present)
+		}
+	}
 	if at < 0 {
 		return nil, fmt.Errorf("there is no plugin %q: the stack has %q", e.target, present)
 	}
@@ -78,6 +107,7 @@ func (e Edit) apply(plugins []Plugin) ([]Plugin, error) {
 		if slices.Contains(present, plugin.Name) {
 			return nil, fmt.Errorf("there is a plugin %q already: use Replace, or another Name", plugin.Name)
 		}
+		present = append(present, plugin.Name)
 	}
 	return slices.Replace(plugins, at+e.from, at+e.to, e.plugins...), nil
 }

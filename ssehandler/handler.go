@@ -23,11 +23,14 @@ import (
 	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
+	"github.com/mcpsse/mcpsse/store"
 )
 
 // Handler serves one MCP endpoint. It is one replica; call [Handler.Shutdown] to retire it.
 type Handler struct {
 	options  Options
+	backend  backend.Handler      // as New was given it
+	sharer   backend.CallerSharer // nil if the backend is none
 	offer    protocol.Offer
 	replica  *lifecycle.Replica
 	observer *observe.Observer
@@ -37,13 +40,13 @@ type Handler struct {
 	router   *router
 	stops    *stopSignals
 
-	unsubscribe func()
-	retire      sync.Once
+	unsubscribe         func()
+	retire, stopBackend sync.Once
 }
 
 // New returns a handler for a backend. Its error names the option at fault.
 func New(b backend.Handler, options Options) (*Handler, error) {
-	h := &Handler{options: options, replica: lifecycle.NewReplica()}
+	h := &Handler{options: options, backend: b, replica: lifecycle.NewReplica()}
 	if err := h.build(b); err != nil {
 		h.replica.Advance(lifecycle.Retired)
 		return nil, fmt.Errorf("ssehandler: %w", err)
@@ -66,11 +69,12 @@ func (h *Handler) build(b backend.Handler) error {
 	}
 	h.observer = observe.New(o.Logger, o.Hooks, o.RevealSessionID)
 
+	h.sharer, _ = wrapping.Find[backend.CallerSharer](b)
 	sessionKeeper, _ := wrapping.Find[backend.SessionKeeper](b)
 	keeper := session.NewKeeper(sessionKeeper, h.observer, h.replica)
 	h.sessions = session.NewRegistry(session.Config{
 		Store: o.Store, Replica: h.replica, Observer: h.observer, Keeper: keeper, Owner: o.Owner,
-		NewPeer: func(s *session.Session) backend.Session { return stream.NewPeer(o.Store, s) },
+		NewPeer: func(s *session.Session) backend.Session { return stream.NewPeer(o.Store, h.observer, s) },
 		Label:   o.Label, TTL: o.SessionTTL, UninitializedTTL: o.UninitializedTTL, Poll: o.pollInterval(),
 		MaxSessions: o.MaxSessions, MaxCalls: o.MaxSessionCalls,
 		Limits: session.Limits{MaxRecordBytes: o.MaxRecordBytes, MaxTotalRecordBytes: o.MaxTotalRecordBytes, MaxInitializeValues: o.MaxInitializeValues},
@@ -88,7 +92,7 @@ func (h *Handler) build(b backend.Handler) error {
 	}
 	h.runner = call.NewRunner(call.Config{
 		Backend: wrapped, Replica: h.replica, Observer: h.observer,
-		Retry: o.Retry, MaxSessionCalls: o.MaxSessionCalls, MaxStatelessCalls: o.MaxStatelessCalls,
+		Retry: o.Retry, CallTimeout: o.CallTimeout, MaxSessionCalls: o.MaxSessionCalls, MaxStatelessCalls: o.MaxStatelessCalls,
 	})
 	h.router = newRouter(h.offer, limits, o, h.sessions, streams, h.runner, h.memory)
 	h.stops = newStopSignals(h.replica, h.sessions)
@@ -106,6 +110,9 @@ func (h *Handler) build(b backend.Handler) error {
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.replica.BeginWork()
 	defer h.replica.EndWork()
+	if h.sharer != nil {
+		r = h.sharer.ShareCaller(r)
+	}
 	r, upload := h.memory.budget.Cover(r)
 	if upload != nil {
 		defer upload.Release()
@@ -117,9 +124,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer sse.SetWriteTimeout(w, h.options.WriteTimeout) // net/http writes the rest after the handler
 	}
 	if refusal := h.router.serve(w, r, h.stops.of(server)); refusal != nil {
-		h.observer.Refused(r, refusal)
 		sse.SetWriteTimeout(w, h.options.WriteTimeout)
 		refusal.Write(w)
+		h.observer.Refused(r, refusal)
 	}
 }
 
@@ -134,6 +141,22 @@ func (h *Handler) LimitMemory(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// Ready returns nil if this replica should be sent requests. It fails after Drain
+// or Shutdown, and while the store of its sessions cannot be reached.
+func (h *Handler) Ready(ctx context.Context) error {
+	if h.replica.Reached(lifecycle.Draining) {
+		return errors.New("ssehandler: the server is shutting down")
+	}
+	if !h.offer.Sessions {
+		return nil
+	}
+	// No such session exists, so a store that works says that it is not found.
+	if _, err := h.options.Store.Load(ctx, protocol.NewSessionID("ready", time.Now())); !errors.Is(err, store.ErrNotFound) {
+		return fmt.Errorf("ssehandler: the store cannot be reached: %w", err)
+	}
+	return nil
 }
 
 // Drain sends listening clients to other replicas: their streams end with a retry
@@ -172,8 +195,11 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 		h.unsubscribe()
 		h.sessions.Close()
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		err = h.replica.Wait(ctx)
 	}
-	return h.replica.Wait(ctx)
+	if shutdowner, ok := wrapping.Find[backend.Shutdowner](h.backend); ok {
+		h.stopBackend.Do(func() { err = errors.Join(err, shutdowner.ShutdownBackend(ctx)) })
+	}
+	return err
 }

@@ -26,11 +26,12 @@ type Options struct {
 	// default is a new [store.Memory].
 	Store store.Store
 	// Owner names the caller of a request; a session serves only the caller that
-	// opened it. The default is the backend's, if it is a [backend.OwnerNamer].
+	// opened it. The default is the name that a [backend.OwnerNamer] gives, or else
+	// the ID of the request's [backend.Caller].
 	Owner func(r *http.Request) string
 	// Wrap is put around the backend, after its optional interfaces have been read.
 	Wrap func(backend.Handler) backend.Handler
-	// Hooks hear of sessions and streams, in this order.
+	// Hooks hear of sessions, streams, messages and refusals, in this order.
 	Hooks []backend.Hooks
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -71,6 +72,10 @@ type Options struct {
 	// WriteTimeout drops a connection on which one write has stalled for so long.
 	// It replaces that of the [http.Server]. The default is 30 seconds.
 	WriteTimeout time.Duration
+	// CallTimeout fails a call that has run for so long with the JSON-RPC error -31408,
+	// and ends its context. It spares subscriptions/listen. A backend that ignores its
+	// context still counts toward the limits and Shutdown. The default is none.
+	CallTimeout time.Duration
 	// SessionTTL ends a session that has had no request and no open stream for so
 	// long. The default is 2 hours.
 	SessionTTL time.Duration
@@ -112,8 +117,8 @@ type Options struct {
 
 // resolve fills in the defaults and returns the limits on a body.
 func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
-	if namer, ok := wrapping.Find[backend.OwnerNamer](b); ok && o.Owner == nil {
-		o.Owner = namer.Owner
+	if o.Owner == nil {
+		o.Owner = wrapping.DefaultOwner(b)
 	}
 	if o.Store == nil {
 		o.Store, _ = store.NewMemory(store.MemoryOptions{}) // the defaults are valid
@@ -127,6 +132,7 @@ func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
 		option.Positive("KeepAlive", &o.KeepAlive, 30*time.Second),
 		option.Positive("IdleTimeout", &o.IdleTimeout, 5*time.Minute),
 		option.Positive("WriteTimeout", &o.WriteTimeout, 30*time.Second),
+		option.Positive("CallTimeout", &o.CallTimeout, 0),
 		option.Positive("SessionTTL", &o.SessionTTL, 2*time.Hour),
 		option.Positive("MaxSessions", &o.MaxSessions, 100_000),
 		option.Positive("MaxSessionCalls", &o.MaxSessionCalls, 256),

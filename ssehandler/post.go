@@ -137,6 +137,7 @@ func (p *post) refusalOf(x *call.Exchange, statusByCode bool) *jsonrpc.Refusal {
 		return nil
 	}
 	refusal := *failure
+	refusal.FromCall = refusal.Status == 0
 	if refusal.Status != http.StatusNotFound { // see protocol.SessionNotFound
 		refusal.ID = id
 	}

@@ -37,6 +37,9 @@ func (h *Handler) Send(ctx context.Context, sessionID string, data []byte) error
 		}
 	}
 	_, err = h.options.Store.Append(ctx, store.StreamID{Session: sessionID}, store.Batch{Events: [][]byte{data}})
+	if err == nil {
+		h.observer.MessageSent(ctx, backend.MessageInfo{SessionID: sessionID, Data: data})
+	}
 	return err
 }
 
@@ -77,6 +80,7 @@ func (h *Handler) Broadcast(ctx context.Context, method string, params json.RawM
 	if err != nil {
 		return fmt.Errorf("ssehandler: %w", err)
 	}
+	h.observer.MessageSent(ctx, backend.MessageInfo{Broadcast: true, Data: message})
 	broadcast := call.ParseBroadcast(message)
 	h.runner.Subscriptions.Deliver(broadcast) // these need no store, so an outage does not keep them waiting
 	if err := h.options.Store.Publish(ctx, append([]byte(h.replica.Name+" "), message...)); err != nil {

@@ -40,8 +40,8 @@ import (
 	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
-// New returns a backend that serves server, and implements all of package
-// backend's optional interfaces. At the first request it adds one receiving
+// New returns a backend that serves server, with those of package backend's
+// optional interfaces that apply. At the first request it adds one receiving
 // middleware to server, outside those that it has by then. It panics if server is nil.
 //
 // A wrapper around the result needs a method Unwrap() backend.Handler, through
@@ -81,6 +81,7 @@ type adapter struct {
 var (
 	_ backend.SessionKeeper  = (*adapter)(nil)
 	_ backend.OwnerNamer     = (*adapter)(nil)
+	_ backend.CallerSharer   = (*adapter)(nil)
 	_ backend.RevisionLister = (*adapter)(nil)
 	_ backend.ParamDeclarer  = (*adapter)(nil)
 )
@@ -162,6 +163,8 @@ func (a *adapter) Owner(r *http.Request) string {
 	}
 	return ""
 }
+
+func (*adapter) ShareCaller(r *http.Request) *http.Request { return shareCaller(r) }
 
 // Revisions leaves out any that a newer SDK speaks and the transport does not.
 func (a *adapter) Revisions() []string {

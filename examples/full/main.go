@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -36,8 +37,6 @@ func main() {
 type config struct {
 	addr    string
 	redis   string
-	drain   time.Duration
-	grace   time.Duration
 	options middleware.Options
 }
 
@@ -53,9 +52,10 @@ func parseFlags(args []string) config {
 	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
 	flags.DurationVar(&core.IdleTimeout, "idle-timeout", 5*time.Minute, "the silence after which the stream of a session that has not initialized is closed")
 	flags.DurationVar(&core.Retry, "retry", 5*time.Second, "how long clients are told to wait before they reconnect")
-	flags.DurationVar(&c.drain, "drain", 0, "how long to go on serving at shutdown while /healthz fails, for a load balancer to notice")
-	flags.DurationVar(&c.grace, "grace", 30*time.Second, "how long running calls get to finish at shutdown")
-	_ = flags.Parse(args) // exits on an error
+	flags.DurationVar(&c.options.DrainDelay, "drain", 0, "how long to go on serving at shutdown while /healthz fails, for a load balancer to notice")
+	flags.DurationVar(&c.options.ShutdownTimeout, "grace", 30*time.Second, "how long running calls get to finish at shutdown")
+	_ = flags.Parse(args)                                                                                             // exits on an error
+	c.options.DrainDelay, c.options.ShutdownTimeout = max(c.options.DrainDelay, 0), max(c.options.ShutdownTimeout, 1) // a zero option would mean its default
 	if flags.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "full: unexpected argument %q: see -h\n", flags.Arg(0))
 		os.Exit(2)
@@ -125,7 +125,12 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		try = "curl " + root + `/mcp --json '{"jsonrpc":"2.0","id":1,"method":"tools/list"}'`
 	}
 	_, _ = fmt.Fprintf(out, "Serving MCP at %[1]s/mcp\nTry: %[2]s\nConsole: %[1]s/\n", root, try)
-	return serve(ctx, c, listener, router, stack)
+	err = middleware.Serve(ctx, &http.Server{Handler: router, IdleTimeout: 2 * time.Minute}, listener, stack)
+	if errors.Is(err, context.DeadlineExceeded) {
+		slog.Warn("some calls did not finish in time", "grace", c.options.ShutdownTimeout)
+		return nil
+	}
+	return err
 }
 
 // reachable turns a wildcard address, which no client can name, into a loopback one.

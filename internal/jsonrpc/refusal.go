@@ -19,16 +19,21 @@ const (
 	CodeHeaderMismatch      = -32020
 	CodeMissingCapability   = -32021
 	CodeUnsupportedRevision = -32022
+
+	// CodeTimeout is our own, and so lies outside the range that JSON-RPC reserves.
+	CodeTimeout = -31408
 )
 
 // Refusal is an HTTP error whose body is a JSON-RPC error response.
 type Refusal struct {
-	Status  int
-	Code    int
-	Message string
-	Data    []byte // raw JSON, or nil
-	ID      []byte // raw JSON, or nil where the request's id is unknown
-	Outage  bool   // the store cannot be reached, which may pass by waiting
+	Status   int
+	Code     int
+	Message  string
+	Data     []byte // raw JSON, or nil
+	ID       []byte // raw JSON, or nil where the request's id is unknown
+	Outage   bool   // the store cannot be reached, which may pass by waiting
+	Reason   string // a word for metrics, or "" for one made from the status
+	FromCall bool   // it is the outcome of a call that the backend was given, and so no refusal to a hook
 }
 
 // Refuse returns a refusal without an id.
@@ -36,12 +41,38 @@ func Refuse(status, code int, format string, args ...any) *Refusal {
 	return &Refusal{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Because gives the refusal a Reason.
+func (r *Refusal) Because(reason string) *Refusal {
+	r.Reason = reason
+	return r
+}
+
+// Recorder is a response writer that wants to know of the refusal that is written to it.
+type Recorder interface{ RecordRefusal(*Refusal) }
+
+// FindWriter returns the outermost writer that is a T, looking behind each wrapper that has an Unwrap method.
+func FindWriter[T any](w http.ResponseWriter) (found T, ok bool) {
+	for {
+		if found, ok = w.(T); ok {
+			return found, true
+		}
+		wrapper, wraps := w.(interface{ Unwrap() http.ResponseWriter })
+		if !wraps {
+			return found, false
+		}
+		w = wrapper.Unwrap()
+	}
+}
+
 // Write sends the refusal. A 429 or 503 also says when to try again.
 func (r *Refusal) Write(w http.ResponseWriter) {
+	if recorder, ok := FindWriter[Recorder](w); ok {
+		recorder.RecordRefusal(r)
+	}
 	header := w.Header()
 	header.Set("Content-Type", "application/json")
 	header.Set("X-Content-Type-Options", "nosniff")
-	if r.Status == http.StatusTooManyRequests || r.Status == http.StatusServiceUnavailable {
+	if (r.Status == http.StatusTooManyRequests || r.Status == http.StatusServiceUnavailable) && header["Retry-After"] == nil {
 		header.Set("Retry-After", "1")
 	}
 	w.WriteHeader(r.Status)
@@ -80,4 +111,4 @@ func Unavailable(format string, args ...any) *Refusal {
 func (r *Refusal) Response(id []byte) []byte { return AppendError(nil, id, r.Code, r.Message, r.Data) }
 
 // NoRoom refuses a request for which package budget has returned err.
-func NoRoom(err error) *Refusal { return Unavailable("%v: try again", err) }
+func NoRoom(err error) *Refusal { return Unavailable("%v: try again", err).Because("memory_full") }

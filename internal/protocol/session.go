@@ -124,11 +124,11 @@ func SessionMissing() *jsonrpc.Refusal {
 // no id: go-sdk's client would take it for the failure of that one call.
 func SessionNotFound() *jsonrpc.Refusal {
 	return jsonrpc.Refuse(http.StatusNotFound, jsonrpc.CodeInvalidRequest,
-		"session not found: send initialize without a session id to start a new one")
+		"session not found: send initialize without a session id to start a new one").Because("session_not_found")
 }
 
 // StoreUnavailable refuses a request whose session cannot be looked up now.
 func StoreUnavailable() *jsonrpc.Refusal {
 	return jsonrpc.Refuse(http.StatusServiceUnavailable, jsonrpc.CodeInternal,
-		"the session store is unavailable: try again")
+		"the session store is unavailable: try again").Because("store_unavailable")
 }

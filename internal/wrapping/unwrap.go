@@ -4,6 +4,7 @@ package wrapping
 
 import (
 	"errors"
+	"net/http"
 
 	"github.com/mcpsse/mcpsse/backend"
 )
@@ -34,4 +35,20 @@ func Revisions(h backend.Handler) []string {
 		return lister.Revisions()
 	}
 	return nil
+}
+
+// DefaultOwner names the caller of a request as the backend does, or else by its [backend.Caller].
+func DefaultOwner(h backend.Handler) func(*http.Request) string {
+	namer, _ := Find[backend.OwnerNamer](h)
+	return func(r *http.Request) string {
+		if namer != nil {
+			if name := namer.Owner(r); name != "" {
+				return name
+			}
+		}
+		if caller := backend.CallerFrom(r.Context()); caller != nil {
+			return caller.ID
+		}
+		return ""
+	}
 }

@@ -2,7 +2,6 @@ package call
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -57,19 +56,47 @@ func (c *Call) run() {
 		x.runner.Replica.EndWork()
 	}()
 
-	defer x.runner.stagger.wait(c.ctx, c.request.Params)()
+	ctx, stop := c.withTimeout()
+	defer stop()
+	defer x.runner.stagger.wait(ctx, c.request.Params)()
 	c.handed = c.request
 	switch b := x.runner.Backend; {
 	case c.settled.Load(): // it was cancelled before it began
 	case x.isStateless():
-		result = b.invokeStateless(c.ctx, &c.handed)
+		result = b.invokeStateless(ctx, &c.handed)
 	case c.request.Method == protocol.MethodDiscover:
 		// A client that probes over HTTP+SSE must fall back to initialize.
 		result.failure = &jsonrpc.Refusal{Code: jsonrpc.CodeMethodNotFound, Message: "server/discover is not served in a session: send initialize"}
 	case c.request.Method == protocol.MethodInitialize:
-		result, initialized = b.initialize(c.ctx, c.request, x.OneCall)
+		result, initialized = b.initialize(ctx, c.request, x.OneCall)
 	default:
-		result = b.invoke(c.ctx, &c.handed, x.OneCall)
+		result = b.invoke(ctx, &c.handed, x.OneCall)
+	}
+}
+
+var errTimedOut = fmt.Errorf("CallTimeout: %w", context.DeadlineExceeded)
+
+// withTimeout returns the backend's context. At its deadline the client is answered, whether or not the backend returns.
+func (c *Call) withTimeout() (ctx context.Context, stop func()) {
+	timeout := c.exchange.runner.CallTimeout
+	if timeout == 0 || c.exchange.IsSubscription() {
+		return c.ctx, func() {}
+	}
+	return c.abortAfter(timeout)
+}
+
+func (c *Call) abortAfter(timeout time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithTimeoutCause(c.ctx, timeout, errTimedOut)
+	abortIfLate := func() {
+		if errors.Is(context.Cause(ctx), errTimedOut) {
+			c.Abort(jsonrpc.Refuse(0, jsonrpc.CodeTimeout, "the call timed out after %v (CallTimeout)", timeout))
+		}
+	}
+	unwatch := context.AfterFunc(ctx, abortIfLate)
+	return ctx, func() {
+		abortIfLate() // the backend may have returned its context's error before the watcher has run
+		unwatch()
+		cancel()
 	}
 }
 
@@ -99,8 +126,9 @@ func (c *Call) recordInitialize(accepted *backend.Request, result outcome) outco
 
 // settle gives the call its outcome, unless it has one. A last message, if not nil, goes ahead of the response.
 func (c *Call) settle(last []byte, result outcome) {
+	x, first := c.exchange, false
 	c.settling.Do(func() {
-		x := c.exchange
+		first = true
 		if last != nil {
 			x.outbox.force(last)
 		}
@@ -110,6 +138,12 @@ func (c *Call) settle(last []byte, result outcome) {
 			x.outbox.close()
 		}
 	})
+	if first && x.runner.Observer.HearsMessages() && result.failure != session.ErrCancelled {
+		if last != nil {
+			x.sent(c.ctx, last)
+		}
+		x.sent(c.ctx, c.response())
+	}
 }
 
 // Abort implements [session.Call].
@@ -134,67 +168,4 @@ func (c *Call) response() []byte {
 		return failure.Response(c.request.ID)
 	}
 	return jsonrpc.Result(c.request.ID, c.outcome.result)
-}
-
-// Notify implements [backend.Client].
-func (c *Call) Notify(ctx context.Context, method string, params json.RawMessage) error {
-	x := c.exchange
-	message, err := jsonrpc.AppendRequest(x.outbox.reserve(jsonrpc.RequestSize(nil, method, params)), nil, method, params)
-	if err != nil {
-		return err
-	}
-	if x.IsSubscription() {
-		if taken, err := x.runner.Subscriptions.intercept(c, method, params, message); taken {
-			return err
-		}
-	}
-	if err := c.send(ctx, message); !errors.Is(err, errAbandoned) {
-		return err
-	}
-	return nil // a disconnect does not stop the call
-}
-
-// Call implements [backend.Client].
-func (c *Call) Call(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
-	x := c.exchange
-	if x.CannotAsk != nil {
-		return nil, x.CannotAsk
-	}
-	if c.settled.Load() {
-		return nil, backend.ErrClosed
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(c.ctx, cancel)()
-	return x.peer().Ask(ctx, func(ctx context.Context, message []byte) error {
-		err := c.send(ctx, message)
-		if errors.Is(err, errAbandoned) {
-			return x.peer().Send(ctx, message) // as Exchange.Abandon does for those that were waiting
-		}
-		return err
-	}, method, params)
-}
-
-// Disconnect implements [backend.Client].
-func (c *Call) Disconnect(retry time.Duration) {
-	x := c.exchange
-	if retry <= 0 {
-		retry = x.runner.Retry
-	}
-	if x.Resumable {
-		x.outbox.disconnectAfter(retry)
-	}
-}
-
-func (c *Call) send(ctx context.Context, message []byte) error {
-	switch x := c.exchange; {
-	case c.settled.Load():
-		return backend.ErrClosed
-	case !x.ResponsesOnly:
-		return x.outbox.put(ctx, message)
-	case x.Session != nil:
-		return x.peer().Send(ctx, message)
-	default:
-		return nil // the client has asked for the result alone
-	}
 }

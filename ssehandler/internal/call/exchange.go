@@ -3,6 +3,7 @@ package call
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -133,6 +134,15 @@ func (x *Exchange) Abandon() {
 			_ = x.peer().Send(x.runner.Replica.Context(), message) // whoever asked notices a session or a store that is gone
 		}
 	}
+}
+
+// sent tells the hooks of a message.
+func (x *Exchange) sent(ctx context.Context, message []byte) {
+	info := backend.MessageInfo{Data: message}
+	if x.Session != nil {
+		info.SessionID = x.Session.ID()
+	}
+	x.runner.Observer.MessageSent(ctx, info)
 }
 
 // StreamInfo describes a stream on the exchange's POST to a hook.

@@ -36,7 +36,7 @@ type Config struct {
 	Replica  *lifecycle.Replica
 	Observer *observe.Observer
 	// The rest are the handler's options of the same names.
-	Retry                              time.Duration
+	Retry, CallTimeout                 time.Duration
 	MaxSessionCalls, MaxStatelessCalls int
 }
 
@@ -92,7 +92,7 @@ func (r *Runner) admit(x *Exchange) *jsonrpc.Refusal {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.withoutSession.Len()+len(x.calls) > r.MaxStatelessCalls {
-		return jsonrpc.Unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", r.MaxStatelessCalls)
+		return jsonrpc.Unavailable("the server is running its most calls, %d (MaxStatelessCalls): try again", r.MaxStatelessCalls).Because("too_many_calls")
 	}
 	for i := range x.calls {
 		r.withoutSession.Set(&x.calls[i], &x.calls[i])

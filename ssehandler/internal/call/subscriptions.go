@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
@@ -24,9 +25,10 @@ type Subscriptions struct {
 }
 
 type subscription struct {
-	call   *Call
-	filter *filter  // nil until the backend has acknowledged
-	early  [][]byte // what the backend has sent before that
+	call    *Call
+	filter  *filter     // nil until the backend has acknowledged
+	early   [][]byte    // what the backend has sent before that
+	dropped atomic.Bool // it has missed a broadcast, and is being ended
 }
 
 // filter is the notifications member of an acknowledgement.
@@ -109,24 +111,31 @@ func (s *Subscriptions) Deliver(b *Broadcast) {
 	defer s.mu.RUnlock()
 	for sub := range s.byCall.Values() {
 		c := sub.call
-		if sub.filter == nil || !sub.filter.wants(b) || c.settled.Load() {
+		if sub.filter == nil || !sub.filter.wants(b) || c.settled.Load() || sub.dropped.Load() {
 			continue
 		}
 		params := jsonrpc.WithMember(b.params, "_meta", jsonrpc.WithMember(meta, protocol.MetaSubscription, c.request.ID))
-		if message, err := jsonrpc.Request(nil, b.method, params); err == nil && !c.exchange.outbox.offer(message) {
-			endSubscription(c, outcome{failure: errTooSlow})
-			go c.exchange.runner.Observer.EventsLost(c.ctx, c.exchange.StreamInfo(), 1)
+		if message, err := jsonrpc.Request(nil, b.method, params); err == nil && !c.exchange.outbox.offer(message) && !sub.dropped.Swap(true) {
+			go func() { // hooks must not run under the lock, nor hold up the store's signals
+				endSubscription(c, outcome{failure: errTooSlow})
+				c.exchange.runner.Observer.EventsLost(c.ctx, c.exchange.StreamInfo(), 1)
+			}()
 		}
 	}
 }
 
 // end follows the backend's return. A subscription that it refused never began, and just gets its error.
 func (s *Subscriptions) end(c *Call, result outcome) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if sub := s.byCall.Get(c); result.failure == nil || sub != nil && sub.filter != nil {
+	if result.failure == nil || s.isAcknowledged(c) {
 		endSubscription(c, result)
 	}
+}
+
+func (s *Subscriptions) isAcknowledged(c *Call) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	sub := s.byCall.Get(c)
+	return sub != nil && sub.filter != nil
 }
 
 // endSubscription sends a cancellation and then the response, as the specification asks of a server that ends one.

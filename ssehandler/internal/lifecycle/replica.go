@@ -87,5 +87,5 @@ func (r *Replica) Wait(ctx context.Context) error {
 
 // ShuttingDown refuses what comes too late.
 func ShuttingDown() *jsonrpc.Refusal {
-	return jsonrpc.Unavailable("the server is shutting down: try again")
+	return jsonrpc.Unavailable("the server is shutting down: try again").Because("shutting_down")
 }

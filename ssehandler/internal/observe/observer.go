@@ -15,6 +15,7 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/refused"
 )
 
 // Observer tells the logger and the hooks what happens.
@@ -22,14 +23,17 @@ type Observer struct {
 	// Logger is for what has no method here.
 	Logger *slog.Logger
 
-	hooks        []backend.Hooks
-	reveal       bool
-	lastStoreLog atomic.Int64 // unix nanoseconds
+	hooks         []backend.Hooks
+	reveal        bool
+	hearsMessages bool
+	lastStoreLog  atomic.Int64 // unix nanoseconds
 }
 
 // New returns an observer. Unless reveal is set, it logs digests in place of session ids.
 func New(logger *slog.Logger, hooks []backend.Hooks, reveal bool) *Observer {
-	return &Observer{Logger: logger, hooks: slices.Clone(hooks), reveal: reveal}
+	return &Observer{Logger: logger, hooks: slices.Clone(hooks), reveal: reveal,
+		hearsMessages: slices.ContainsFunc(hooks, func(h backend.Hooks) bool { return h.MessageSent != nil }),
+	}
 }
 
 // SessionAttr names a session in a log line.
@@ -57,13 +61,18 @@ func (o *Observer) each(call func(*backend.Hooks)) {
 	}
 }
 
-// Refused logs a refusal.
+// Refused logs a refusal, and calls the hooks of that name.
 func (o *Observer) Refused(r *http.Request, refusal *jsonrpc.Refusal) {
 	level := slog.LevelDebug
 	if refusal.Status == http.StatusInternalServerError {
 		level = slog.LevelError
 	}
 	o.Logger.Log(r.Context(), level, "mcpsse: request refused", "status", refusal.Status, "reason", refusal.Message)
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.Refused != nil && !refusal.FromCall {
+			hooks.Refused(r.Context(), refused.Info(r, refused.CoreLayer, refusal.Status, refusal))
+		}
+	})
 }
 
 // sessionIDs finds the ids in a store's error, which often quotes its key.
@@ -134,6 +143,21 @@ func (o *Observer) EventsLost(ctx context.Context, info backend.StreamInfo, n in
 	o.each(func(hooks *backend.Hooks) {
 		if hooks.EventsLost != nil {
 			hooks.EventsLost(ctx, info, n)
+		}
+	})
+}
+
+// HearsMessages reports whether any hook is called by MessageSent.
+func (o *Observer) HearsMessages() bool { return o.hearsMessages }
+
+// MessageSent calls the hooks of that name.
+func (o *Observer) MessageSent(ctx context.Context, info backend.MessageInfo) {
+	if !o.hearsMessages {
+		return
+	}
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.MessageSent != nil {
+			hooks.MessageSent(ctx, info)
 		}
 	})
 }

@@ -141,7 +141,7 @@ func (r *Registry) Create(req *http.Request, transport Transport) (*Session, *js
 		TTL: r.UninitializedTTL, Version: rec.Version, Data: rec.encode(),
 	}
 	if err := r.Store.Create(req.Context(), stored, r.MaxSessions); errors.Is(err, store.ErrFull) {
-		return nil, jsonrpc.Unavailable("the server has its most sessions, %d (MaxSessions): try again later", r.MaxSessions)
+		return nil, jsonrpc.Unavailable("the server has its most sessions, %d (MaxSessions): try again later", r.MaxSessions).Because("too_many_sessions")
 	} else if err != nil {
 		return nil, r.StoreRefusal(err)
 	}

@@ -113,7 +113,7 @@ func (s *Session) addCalls(calls []Call) *jsonrpc.Refusal {
 	}
 	if limit := s.registry.MaxCalls; len(s.calls)+len(calls) > limit {
 		return jsonrpc.Refuse(http.StatusTooManyRequests, jsonrpc.CodeInvalidRequest,
-			"a session may have %d running calls (MaxSessionCalls): wait for one to end", limit)
+			"a session may have %d running calls (MaxSessionCalls): wait for one to end", limit).Because("too_many_calls")
 	}
 	s.calls = append(s.calls, calls...)
 	if !s.polling {

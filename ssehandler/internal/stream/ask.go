@@ -31,6 +31,7 @@ type SendFunc func(ctx context.Context, message []byte) error
 
 // Ask sends a request by way of send, and waits for the answer.
 func (p *Peer) Ask(ctx context.Context, send SendFunc, method string, params []byte) (json.RawMessage, error) {
+	send = p.observed(send)
 	stream := p.session.Stream(answerPrefix + protocol.Random(8))
 	id := jsonrpc.AppendString(nil, stream.Name)
 	request, err := jsonrpc.Request(id, method, params)
@@ -103,7 +104,7 @@ func (p *Peer) withdraw(ctx context.Context, send SendFunc, stream store.StreamI
 	// Neither step need succeed: the caller has its error already, and the lease lapses by itself.
 	_, _ = p.log.Append(ctx, stream, store.Batch{Lease: answerLease, Final: true})
 	if message := cancelledNotification(id); errors.Is(send(ctx, message), backend.ErrClosed) {
-		_ = p.Send(ctx, message)
+		_ = p.observed(p.Send)(ctx, message)
 	}
 }
 

@@ -7,18 +7,22 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 	"github.com/mcpsse/mcpsse/store"
 )
 
 // Peer is the client of a session, outside any call. It implements [backend.Session].
 type Peer struct {
-	log     store.Log
-	session *session.Session
+	log      store.Log
+	observer *observe.Observer
+	session  *session.Session
 }
 
 // NewPeer makes the peer of a session, for [session.Config.NewPeer].
-func NewPeer(log store.Log, s *session.Session) *Peer { return &Peer{log: log, session: s} }
+func NewPeer(log store.Log, observer *observe.Observer, s *session.Session) *Peer {
+	return &Peer{log: log, observer: observer, session: s}
+}
 
 // PeerOf returns the peer that was made for a session.
 func PeerOf(s *session.Session) *Peer { return s.Peer().(*Peer) }
@@ -44,7 +48,18 @@ func (p *Peer) Notify(ctx context.Context, method string, params json.RawMessage
 	if err != nil {
 		return err
 	}
-	return p.Send(ctx, message)
+	return p.observed(p.Send)(ctx, message)
+}
+
+// observed returns a send func that tells the hooks of each message that it has sent.
+func (p *Peer) observed(send SendFunc) SendFunc {
+	return func(ctx context.Context, message []byte) error {
+		err := send(ctx, message)
+		if err == nil {
+			p.observer.MessageSent(ctx, backend.MessageInfo{SessionID: p.ID(), Data: message})
+		}
+		return err
+	}
 }
 
 // NotifyOnce implements [backend.Session].

@@ -33,7 +33,7 @@ func newSession(t *testing.T) (*Config, *session.Session) {
 	}
 	sessions := session.NewRegistry(session.Config{
 		Store: memory, Replica: config.Replica, Observer: config.Observer, Keeper: session.NewKeeper(nil, nil, nil),
-		NewPeer: func(s *session.Session) backend.Session { return NewPeer(memory, s) },
+		NewPeer: func(s *session.Session) backend.Session { return NewPeer(memory, config.Observer, s) },
 		Label:   "test", TTL: time.Hour, UninitializedTTL: time.Hour, MaxSessions: 1,
 	})
 	stop, err := memory.Subscribe(t.Context(), sessions.Receive)

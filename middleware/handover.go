@@ -1,12 +1,10 @@
-package main
+package middleware
 
 import (
 	"context"
 	"net/http"
 	"sync/atomic"
 	"time"
-
-	"github.com/mcpsse/mcpsse/middleware"
 )
 
 // quiet is how long a replica must have been without a request before it closes its connections.
@@ -33,13 +31,18 @@ func (h *handOver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // leave sends listening clients to other replicas, and lets each connection end
 // with its next response. It returns once none is in use. Close the listener first.
-func (h *handOver) leave(ctx context.Context, stack *middleware.Stack) error {
+func (h *handOver) leave(ctx context.Context, stack *Stack) error {
 	h.leaving.Store(true)
 	stack.Drain()
 	for {
 		ended := h.ended.Load()
-		if err := pause(ctx, quiet); err != nil || h.begun.Load() == ended {
-			return err
+		select {
+		case <-time.After(quiet):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if h.begun.Load() == ended {
+			return nil
 		}
 	}
 }

@@ -1,0 +1,148 @@
+package middleware
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/deletes"
+	"github.com/mcpsse/mcpsse/headers"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/option"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/internal/refused"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
+	"github.com/mcpsse/mcpsse/origin"
+	"github.com/mcpsse/mcpsse/ssehandler"
+	"github.com/mcpsse/mcpsse/tracing"
+)
+
+// New builds the stack around a backend, and then makes the edits. Its error
+// names the option or the plugin at fault.
+func New(b backend.Handler, options Options, edits ...Edit) (*Stack, error) {
+	s := &Stack{state: &state{}}
+	if err := s.build(b, options, edits); err != nil {
+		return nil, fmt.Errorf("middleware: %w", errors.Join(err, s.shutDownPlugins(context.Background())))
+	}
+	return s, nil
+}
+
+func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
+	offer, err := options.share(b)
+	if err != nil {
+		return err
+	}
+	plugins, err := s.builtins(&options, offer)
+	for _, edit := range edits {
+		if err == nil {
+			plugins, err = edit.apply(plugins)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.options = options
+	h := &options.Headers
+	s.limits = jsonrpc.Limits{Bytes: h.MaxBodyBytes, Timeout: h.BodyTimeout, Depth: h.MaxDepth, Batch: h.MaxBatch}
+	_ = s.limits.Resolve() // headers has checked them
+
+	core := options.Core
+	if core.Owner == nil {
+		core.Owner = wrapping.DefaultOwner(b)
+	}
+	if err := s.start(plugins, Host{Backend: b, Owner: core.Owner, Logger: options.Logger}); err != nil {
+		return err
+	}
+	warnOfDroppedAuth(&options, edits)
+	var wrappers []func(backend.Handler) backend.Handler
+	core.Hooks = slices.Clone(core.Hooks)
+	for _, plugin := range plugins {
+		wrappers, core.Hooks = append(wrappers, keepConsistent(plugin.Wrap)), append(core.Hooks, plugin.Hooks)
+	}
+	for i := range core.Hooks { // the stack reports the refusals of all layers, the core's among them
+		if hooks := &core.Hooks[i]; hooks.Refused != nil {
+			s.refused, hooks.Refused = append(s.refused, hooks.Refused), nil
+		}
+	}
+	check := newOwnerCheck(b, &options, offer, plugins)
+	core.Owner = check.around(core.Owner)
+	core.Wrap = nest(append(wrappers, core.Wrap))
+	if s.core, err = ssehandler.New(b, core); err != nil {
+		return err
+	}
+
+	sharer, _ := wrapping.Find[backend.CallerSharer](b)
+	handler := enter(refused.CoreLayer, s.core, nil)
+	for _, plugin := range slices.Backward(plugins) {
+		if plugin.Middleware == nil {
+			continue
+		}
+		layer := plugin.Middleware(handler)
+		if plugin.Name == Auth {
+			check.atStart(layer)
+		}
+		handler = enter(plugin.Name, layer, sharer)
+	}
+	s.handler = s.core.LimitMemory(handler)
+	return nil
+}
+
+func (s *Stack) start(plugins []Plugin, host Host) error {
+	for _, plugin := range plugins {
+		if plugin.Start != nil {
+			if err := plugin.Start(host); err != nil {
+				return fmt.Errorf("plugin %q: %w", plugin.Name, err)
+			}
+		}
+		s.started = append(s.started, plugin)
+	}
+	return nil
+}
+
+// keepConsistent makes what a wrapper assigns in a request hold for the wrappers inside it.
+func keepConsistent(wrap func(backend.Handler) backend.Handler) func(backend.Handler) backend.Handler {
+	if wrap == nil {
+		return nil
+	}
+	return func(next backend.Handler) backend.Handler { return wrap(wrapping.Consistent(next)) }
+}
+
+func (s *Stack) builtins(options *Options, offer protocol.Offer) ([]Plugin, error) {
+	instruments, tracingErr := tracing.NewInstruments(options.Tracing)
+	checkOrigin, originErr := origin.New(options.Origin)
+	checkHeaders, headersErr := headers.New(options.Headers)
+	// The core does not exist yet: it needs the plugins' hooks.
+	terminate := func(r *http.Request, id string) error { return s.core.Delete(r, id) }
+	serveDelete, deletesErr := deletes.New(terminate, deletes.Options{Logger: options.Logger})
+	if !offer.Sessions {
+		serveDelete = nil
+	}
+	if !offer.HTTPSSE {
+		checkHeaders = Chain(checkMethod(offer, option.Logger(options.Headers.Logger)), checkHeaders)
+	}
+	return []Plugin{
+		{Name: Tracing, Middleware: instruments.Middleware, Wrap: instruments.Wrap, Hooks: instruments.Hooks},
+		{Name: Origin, Middleware: checkOrigin},
+		{Name: Auth, Middleware: options.Auth},
+		{Name: Headers, Middleware: checkHeaders},
+		{Name: Deletes, Middleware: serveDelete},
+	}, errors.Join(tracingErr, originErr, headersErr, deletesErr)
+}
+
+// checkMethod gives the core's 405 ahead of any complaint about headers, which a health probe does not set.
+func checkMethod(offer protocol.Offer, logger *slog.Logger) func(http.Handler) http.Handler {
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if refusal := offer.CheckMethod(w, r); refusal != nil {
+				refusal.Log(r, logger, Headers)
+				refusal.Write(w)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	}
+}

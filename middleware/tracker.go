@@ -1,0 +1,81 @@
+package middleware
+
+import (
+	"bufio"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"runtime/debug"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/refused"
+)
+
+// tracker is the response writer inside a stack. It notes how far the request has
+// come and what its status is, so that the hooks hear of a refusal by any layer.
+type tracker struct {
+	http.ResponseWriter
+	limits *jsonrpc.Limits // for Messages
+
+	layer   string        // the innermost that the request has reached
+	request *http.Request // as that layer got it
+	status  int
+	refusal *jsonrpc.Refusal // nil if the layer wrote its own response
+}
+
+func (t *tracker) RecordRefusal(refusal *jsonrpc.Refusal) { t.refusal = refusal }
+
+func (t *tracker) WriteHeader(status int) {
+	if t.status < http.StatusOK {
+		t.status = status
+	}
+	t.ResponseWriter.WriteHeader(status)
+}
+
+func (t *tracker) Unwrap() http.ResponseWriter { return t.ResponseWriter }
+
+// The methods below are for middlewares that assert an interface and do not unwrap.
+
+func (t *tracker) Flush() { _ = t.FlushError() }
+
+func (t *tracker) FlushError() error { return http.NewResponseController(t.ResponseWriter).Flush() }
+
+func (t *tracker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return http.NewResponseController(t.ResponseWriter).Hijack()
+}
+
+// report calls the hooks if the request was refused.
+func (t *tracker) report(hooks []func(context.Context, backend.RefusalInfo), logger *slog.Logger) {
+	if t.status < http.StatusBadRequest || t.refusal != nil && t.refusal.FromCall {
+		return
+	}
+	info := refused.Info(t.request, t.layer, t.status, t.refusal)
+	for _, hook := range hooks {
+		func() {
+			defer func() {
+				if value := recover(); value != nil {
+					logger.Error("mcpsse: panic", "in", "a hook", "panic", value, "stack", string(debug.Stack()))
+				}
+			}()
+			hook(t.request.Context(), info)
+		}()
+	}
+}
+
+// enter returns a handler that prepares a request for the layer of that name. It gives
+// the layer the whole body, whatever the one before has read, and the caller in every form.
+// Sharer may be nil.
+func enter(name string, layer http.Handler, sharer backend.CallerSharer) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		jsonrpc.Rewind(r)
+		if sharer != nil {
+			r = sharer.ShareCaller(r)
+		}
+		if t, ok := jsonrpc.FindWriter[*tracker](w); ok {
+			t.layer, t.request = name, r
+		}
+		layer.ServeHTTP(w, r)
+	})
+}
