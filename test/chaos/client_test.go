@@ -62,6 +62,7 @@ func (s *session) live(random *rand.Rand) {
 	if s.generation.stateless {
 		s.http = s.http.With("Mcp-Protocol-Version", s.generation.revision, "Mcp-Method", "tools/call", "Mcp-Name", "work")
 		s.work(random, nil)
+		time.Sleep(faultPause) // no fault holds these calls up, so they would soon be most of the operations
 		return
 	}
 	first, ok := s.open(fork(random))
