@@ -19,6 +19,8 @@ import (
 // before it is told to come back, perhaps to a replica that can reach it.
 const outageWait = time.Minute
 
+const noStream = "Last-Event-ID names a stream that is unknown, or whose call ended too long ago: its events are lost"
+
 // start is where a GET asks to begin.
 type start struct {
 	store.EventID
@@ -96,7 +98,7 @@ func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Re
 	case errors.Is(err, store.ErrNoStream):
 		observer := g.streams.Observer
 		observer.Logger.WarnContext(r.Context(), "mcpsse: a client asked for a stream that is no longer stored", observer.SessionAttr(s.ID()))
-		return nil, jsonrpc.BadRequest("Last-Event-ID names a stream that is unknown, or whose call ended too long ago: its events are lost")
+		return nil, jsonrpc.BadRequest(noStream)
 	case err != nil:
 		return nil, g.sessions.StoreRefusal(err)
 	case reader.IsExhausted():
@@ -130,6 +132,9 @@ func (g resumer) awaitStore(conn *stream.Conn, r *http.Request, from start, stop
 			return nil
 		}
 		if reader, refusal := g.claim(r, from); !isOutage(refusal) {
+			if refusal != nil && refusal.Message == noStream {
+				conn.ReportLostStream()
+			}
 			return reader
 		}
 	}

@@ -18,6 +18,11 @@ import (
 //
 // The listening stream lasts as long as its session. For a named one that was
 // never opened or is no longer kept, every method but Open returns ErrNoStream.
+//
+// A store that can lose acknowledged writes, as in a failover, may help handlers
+// to recover from such a rollback. It then uses no event number or epoch twice,
+// sets Receipt.Mark and Page.RolledBack, and returns ErrRolledBack from Since if
+// the cursor's claim is lost. Any other store ignores all of this.
 type Log interface {
 	// Open takes a lease on a stream for one running call, and creates the
 	// stream if it is new. For a lease that is open already, it only renews: TTL,
@@ -59,6 +64,10 @@ type Lease struct {
 	TTL time.Duration
 	// Note is opaque. It tells the holder what to append if the lease lapses.
 	Note []byte
+	// Restore says that the lease was opened before, and may have been lost in a
+	// rollback. A stream that was lost with it goes on past the numbers that it has
+	// used. If the lease has been settled since the rollback, Open returns ErrSettled.
+	Restore bool
 }
 
 // Batch is what one Append adds, whole or not at all.
@@ -81,6 +90,9 @@ type Batch struct {
 	// Claim, which forgets it, no page goes past this batch and no other
 	// Disconnect counts.
 	Disconnect time.Duration
+	// Mark is that of the caller's last Receipt, or "". If a write that it stands for
+	// is lost, Append adds nothing and returns ErrRolledBack, whatever has become of the stream.
+	Mark string
 }
 
 // Receipt is the state after an Open or an Append.
@@ -89,6 +101,9 @@ type Receipt struct {
 	// the stream's bound unread. A sender that can wait does so, and asks again
 	// with an empty batch.
 	Lagging bool
+	// Mark is opaque, and stands for the writes to the session's streams up to this
+	// one. It is "" without a lease, and from a store that notices no rollback.
+	Mark string
 }
 
 // Claim says how a holder begins.
@@ -151,4 +166,8 @@ type Page struct {
 	// change, an Open included: StreamChanged, or Missed if that may have been lost.
 	// An idle holder then reads again only every few minutes, and otherwise every five seconds.
 	Signalled bool
+	// RolledBack says that the numbers which Events lacks include a jump. The store
+	// may have lost any number of events there, or none. Kept is then the number of the last event before it.
+	RolledBack bool
+	Kept       uint64
 }

@@ -43,6 +43,9 @@ var (
 	ErrAhead = errors.New("the position is ahead of the stream")
 	// ErrReplaced means that the stream has a newer holder.
 	ErrReplaced = errors.New("the stream has a newer holder")
+	// ErrRolledBack means that the store has lost a write that it had acknowledged to
+	// the caller. Only a store that can, as described at [Log], ever returns it.
+	ErrRolledBack = errors.New("the store has lost acknowledged writes")
 )
 
 // Session is the stored record of a session.
@@ -55,7 +58,8 @@ type Session struct {
 	// sends is no use, or a call could keep a session alive whose client is gone.
 	// A method that returns one of this package's errors is no use either.
 	TTL time.Duration
-	// Version is 1 after Create, and rises by one with each Update.
+	// Version is 1 after Create, and rises by one with each Update. After a
+	// rollback it jumps past every version that the lost updates may have had.
 	Version uint64
 	// Data is opaque.
 	Data []byte

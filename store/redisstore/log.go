@@ -34,13 +34,13 @@ func (s *Store) runOnStream(ctx context.Context, script *redis.Script, stream st
 }
 
 func (r *reply) receipt() (store.Receipt, error) {
-	receipt := store.Receipt{Lagging: r.flag()}
+	receipt := store.Receipt{Lagging: r.flag(), Mark: r.text()}
 	return receipt, r.err
 }
 
 // Open implements [store.Log].
 func (s *Store) Open(ctx context.Context, stream store.StreamID, lease store.Lease) (store.Receipt, error) {
-	return s.runOnStream(ctx, openScript, stream, lease.ID, milliseconds(lease.TTL), lease.Note).receipt()
+	return s.runOnStream(ctx, openScript, stream, lease.ID, milliseconds(lease.TTL), lease.Note, lease.Restore).receipt()
 }
 
 // Append implements [store.Log].
@@ -66,7 +66,7 @@ func (s *Store) appendArgs(batch store.Batch) []any {
 	if adds := len(batch.Events) > 0 || batch.Disconnect > 0; adds && (batch.Lease == "" || batch.Serial == 0 && !batch.Final) {
 		token = s.token()
 	}
-	args := append(make([]any, 0, 5+len(batch.Events)), batch.Lease, batch.Serial, token, batch.Final, milliseconds(batch.Disconnect))
+	args := append(make([]any, 0, 6+len(batch.Events)), batch.Lease, batch.Serial, token, batch.Final, milliseconds(batch.Disconnect), batch.Mark)
 	for _, event := range batch.Events {
 		args = append(args, event)
 	}
@@ -145,7 +145,7 @@ func (s *Store) Since(ctx context.Context, cursor store.Cursor) (store.Page, err
 	r := s.runOnStream(context.WithoutCancel(ctx), sinceScript, cursor.Stream, cursor.Epoch, cursor.Seq)
 	page := store.Page{
 		Next: r.number(), More: r.flag(), Finished: r.flag(), Disconnect: r.duration(),
-		Leases: int(r.number()), Version: r.number(), Signalled: s.signalsAreReliable(),
+		Leases: int(r.number()), Version: r.number(), RolledBack: r.flag(), Kept: r.number(), Signalled: s.signalsAreReliable(),
 	}
 	for range 2 { // the ordinary events, then the final ones
 		r.each(func(item *reply) { page.Events = append(page.Events, item.event()) })

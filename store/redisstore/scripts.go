@@ -27,16 +27,16 @@ const (
 var (
 	sharedScript       = join(evenFull, "clock", "shared")
 	sharedGrowthScript = join(needsRoom, "clock", "shared")
-	createScript       = join(needsRoom, "clock", "session", "create")
-	loadScript         = join(evenFull, "clock", "session", "load")
-	updateScript       = join(needsRoom, "clock", "session", "update")
-	deleteScript       = join(evenFull, "clock", "session", "delete")
-	openScript         = join(needsRoom, "clock", "session", "stream", "trim", "open")
-	plainAppendScript  = join(needsRoom, "clock", "session", "stream", "trim", "append")
-	leasedAppendScript = join(evenFull, "clock", "session", "stream", "trim", "append")
-	claimScript        = join(evenFull, "clock", "session", "stream", "claim")
-	sinceScript        = join(evenFull, "clock", "session", "stream", "trim", "since")
-	releaseScript      = join(evenFull, "clock", "session", "stream", "trim", "release")
+	createScript       = join(needsRoom, "clock", "session", "era", "create")
+	loadScript         = join(evenFull, "clock", "session", "era", "load")
+	updateScript       = join(needsRoom, "clock", "session", "era", "update")
+	deleteScript       = join(evenFull, "clock", "session", "era", "delete")
+	openScript         = join(needsRoom, "clock", "session", "era", "stream", "trim", "open")
+	plainAppendScript  = join(needsRoom, "clock", "session", "era", "stream", "trim", "append")
+	leasedAppendScript = join(evenFull, "clock", "session", "era", "stream", "trim", "append")
+	claimScript        = join(evenFull, "clock", "session", "era", "stream", "claim")
+	sinceScript        = join(evenFull, "clock", "session", "era", "stream", "trim", "since")
+	releaseScript      = join(evenFull, "clock", "session", "era", "stream", "trim", "release")
 )
 
 func join(firstLine string, names ...string) *redis.Script {
@@ -69,6 +69,10 @@ var statusErrors = map[string]error{
 	"settled":  store.ErrSettled,
 	"ahead":    store.ErrAhead,
 	"replaced": store.ErrReplaced,
+
+	"rolledback": store.ErrRolledBack,
+	// To a reader this is an outage, so it waits.
+	"recovering": errors.New("redisstore: a stream is missing after a restart or failover, and its call may yet open it again"),
 }
 
 func newReply(cmd *redis.Cmd, key string) *reply {

@@ -49,10 +49,26 @@ func (s *Session) adopt(stored store.Session) error {
 		return nil
 	}
 	rec, err := Decode(stored)
-	if err == nil {
-		s.install(rec)
+	if err != nil {
+		return err
 	}
-	return err
+	// A session never ceases to be initialized, unless the store has lost that update.
+	old := s.Record()
+	lost := old.Version > 0 && old.Version < rec.Version && rec.keepHandshake(old)
+	s.install(rec)
+	if lost {
+		go func() { s.HandleStoreError(s.update(s.ctx, func(*Record) bool { return true })) }()
+	}
+	return nil
+}
+
+// keepHandshake takes what an earlier record has of initialize and this one lacks, and reports whether there was any.
+func (rec *Record) keepHandshake(earlier *Record) bool {
+	lacks := earlier.HasNegotiated() && !rec.HasNegotiated() || earlier.Initialized && !rec.Initialized
+	if lacks {
+		rec.Revision, rec.Params, rec.Initialized = earlier.Revision, earlier.Params, earlier.Initialized
+	}
+	return lacks
 }
 
 // install acts on what a record changes, unless a newer one is in hand.

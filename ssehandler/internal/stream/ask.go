@@ -23,6 +23,8 @@ const (
 	answerLease  = "answer"
 )
 
+var errRequestLost = errors.New("the store has restarted or failed over, and may have lost the request to the client")
+
 // IsAnswerStream reports whether the stream of that name holds an answer, and so is not for a client to read.
 func IsAnswerStream(name string) bool { return strings.HasPrefix(name, answerPrefix) }
 
@@ -59,7 +61,7 @@ func (p *Peer) Ask(ctx context.Context, send SendFunc, method string, params []b
 
 	answer, err := p.awaitAnswer(ctx, watcher, hold.Cursor)
 	if err != nil {
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || errors.Is(err, errRequestLost) {
 			p.withdraw(ctx, send, stream, id)
 		}
 		return nil, err
@@ -74,16 +76,24 @@ func (p *Peer) Ask(ctx context.Context, send SendFunc, method string, params []b
 	return jsonrpc.Member(answer, "result"), nil
 }
 
+// awaitAnswer fails if a rollback has taken the request or its answer, which would otherwise never come.
 func (p *Peer) awaitAnswer(ctx context.Context, watcher *session.Watcher, cursor store.Cursor) ([]byte, error) {
 	renewal := time.NewTicker(PollInterval)
 	defer renewal.Stop()
-	for !p.session.IsReleased() {
+	var mark string // stands for the request too, which is stored by the first renewal
+	doubts := 0     // counts the renewals after a rollback that came before any mark
+	for rolledBack := false; !p.session.IsReleased(); {
+		var renewalErr error
+		var receipt store.Receipt
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-watcher.Woken:
 		case <-renewal.C:
-			_, _ = p.log.Append(ctx, cursor.Stream, store.Batch{Lease: answerLease}) // the read below meets any error too
+			receipt, renewalErr = p.log.Append(ctx, cursor.Stream, store.Batch{Lease: answerLease, Mark: mark}) // the read below meets an outage too
+			if rolledBack && mark == "" && renewalErr == nil {
+				doubts++
+			}
 		}
 		page, err := p.log.Since(ctx, cursor)
 		switch {
@@ -91,6 +101,12 @@ func (p *Peer) awaitAnswer(ctx context.Context, watcher *session.Watcher, cursor
 			return page.Events[0].Data, nil
 		case page.Finished || errors.Is(err, store.ErrNoStream):
 			return nil, errors.New("the store has dropped the client's answer")
+		case errors.Is(renewalErr, store.ErrRolledBack) || errors.Is(err, store.ErrRolledBack) || doubts > 1:
+			return nil, errRequestLost
+		}
+		rolledBack = rolledBack || page.RolledBack
+		if err == nil && receipt.Mark != "" && (mark != "" || !rolledBack) {
+			mark = receipt.Mark
 		}
 		p.session.HandleStoreError(err)
 	}
@@ -118,9 +134,14 @@ func (p *Peer) TakeAnswer(ctx context.Context, response *jsonrpc.Message) error 
 	if response.Error != nil {
 		answer = jsonrpc.WithMember(nil, "error", response.Error)
 	}
-	_, err := p.log.Append(ctx, p.session.Stream(name), store.Batch{Events: [][]byte{answer}, Lease: answerLease, Final: true})
+	stream := p.session.Stream(name)
+	receipt, err := p.log.Append(ctx, stream, store.Batch{Events: [][]byte{answer}, Lease: answerLease, Final: true})
 	if errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrSettled) {
 		return nil // the answer is late, or a repeat
 	}
+	confirmLater(p.log, p.session, stream, answerLease, receipt.Mark, func() {
+		// An end without an answer fails the request. If this append fails, it waits as for a silent client.
+		_, _ = p.log.Append(p.session.Context(), stream, store.Batch{Lease: answerLease, Final: true})
+	})
 	return err
 }

@@ -75,6 +75,11 @@ func (c *Conn) WriteRetry(retry time.Duration, framing session.Framing) {
 	}
 }
 
+// ReportLostStream tells a client that has been kept waiting for a stream that it is gone.
+func (c *Conn) ReportLostStream() {
+	c.reportLoss(1, " or more: their stream is no longer stored", session.Framing{})
+}
+
 // reportLoss tells the client and the operator. The cause completes the text "lost N events".
 func (c *Conn) reportLoss(count int, cause string, framing session.Framing) {
 	c.Comment(fmt.Sprintf("lost %d events%s", count, cause))

@@ -37,11 +37,11 @@ func (l *lapsedLeases) update(lapsed []store.Lease, now time.Time) (dead []store
 	return dead, pause
 }
 
-// lapsedLeaseErrors is the batch that settles a dead replica's lease, with an error for each id in its note.
-func lapsedLeaseErrors(lease store.Lease) store.Batch {
+// leaseErrors is the batch that settles a lease with the failure, once for each id in its note.
+func leaseErrors(lease store.Lease, failure *jsonrpc.Refusal) store.Batch {
 	batch := store.Batch{Lease: lease.ID, Final: true}
 	for id := range bytes.SplitSeq(lease.Note, []byte("\n")) {
-		batch.Events = append(batch.Events, errReplicaDied.Response(id))
+		batch.Events = append(batch.Events, failure.Response(id))
 	}
 	return batch
 }

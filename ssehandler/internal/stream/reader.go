@@ -51,6 +51,7 @@ type Reader struct {
 	lastActive time.Time // when the stream last had a message or a running call
 	drainStart time.Time // since when the server has been stopping with no writer here
 	lapsed     lapsedLeases
+	responses  responses
 }
 
 // Claim makes the caller the holder of a stream, in place of any other
@@ -58,7 +59,7 @@ type Reader struct {
 func Claim(ctx context.Context, config *Config, s *session.Session, name string, claim store.Claim) (*Reader, error) {
 	watcher := s.Streams.Watch(name)
 	claim.Prime = s.Record().Framing().Priming
-	claim.TTL = config.Timeouts.Write + 2*PollInterval // a live holder reads again by then
+	claim.TTL = config.holdTTL()
 	hold, err := config.Log.Claim(ctx, s.Stream(name), claim)
 	if err != nil {
 		s.Streams.Unwatch(watcher)
@@ -138,7 +139,7 @@ func (r *Reader) untilPoll(page *store.Page) time.Duration {
 func (r *Reader) step(ctx context.Context, stopping bool) (open bool) {
 	// This is asked before the read, so that the read finds all that the writers have stored.
 	mustLeave := stopping && !r.session.Streams.HasWriter(r.cursor.Stream.Name) || r.config.Replica.Reached(lifecycle.Retired)
-	page, err := r.config.Log.Since(ctx, r.cursor)
+	page, err := r.read(ctx)
 	now := time.Now()
 	if err != nil {
 		return r.handleReadError(err, mustLeave) && r.flush(now, 2*RetryPause)
@@ -168,6 +169,20 @@ func (r *Reader) step(ctx context.Context, stopping bool) (open bool) {
 		r.watcher.Wake()
 	}
 	return open
+}
+
+// read returns the next page. If the store has lost the reader's claim, it claims again first.
+func (r *Reader) read(ctx context.Context) (store.Page, error) {
+	page, err := r.config.Log.Since(ctx, r.cursor)
+	if !errors.Is(err, store.ErrRolledBack) {
+		return page, err
+	}
+	hold, err := r.config.Log.Claim(ctx, r.cursor.Stream, store.Claim{Resume: true, After: r.cursor.Seq, TTL: r.config.holdTTL()})
+	if err != nil {
+		return store.Page{}, err
+	}
+	r.cursor = hold.Cursor
+	return r.config.Log.Since(ctx, r.cursor)
 }
 
 // flush sends what was written, and has the next read follow within pause. It reports false if the client is gone.
@@ -225,12 +240,20 @@ func (r *Reader) writeSessionEnd() {
 
 func (r *Reader) writePage(page *store.Page, now time.Time) {
 	framing := r.session.Record().Framing()
-	if lost := int(page.Next-r.cursor.Seq) - len(page.Events); lost > 0 {
+	if page.RolledBack {
+		r.responses.rollBack(page.Kept, now)
+		r.conn.reportLoss(1, " or more, possibly: the store has restarted or failed over", framing)
+		r.config.Observer.Logger.WarnContext(r.conn.ctx, "mcpsse: the store has restarted or failed over, and may have lost events",
+			r.config.Observer.SessionAttr(r.session.ID()))
+	} else if lost := int(page.Next-r.cursor.Seq) - len(page.Events); lost > 0 {
 		r.passed += lost
 		r.conn.reportLoss(lost, ": they were evicted from the store", framing)
 	}
 	replayed, lastWritten := 0, r.cursor.Seq
 	for _, event := range page.Events {
+		if r.responses.isRepeat(event, now) {
+			continue
+		}
 		lastWritten, r.needsID = event.Seq, false
 		if len(event.Data) == 0 && !framing.EmptyMessages {
 			r.conn.Event(&sse.Event{ID: r.eventID(event.Seq)})
@@ -294,7 +317,7 @@ func (r *Reader) untilIdle(page *store.Page, now time.Time) time.Duration {
 func (r *Reader) failDeadCalls(ctx context.Context, lapsed []store.Lease, now time.Time) time.Duration {
 	dead, pause := r.lapsed.update(lapsed, now)
 	for _, lease := range dead {
-		if _, err := r.config.Log.Append(ctx, r.cursor.Stream, lapsedLeaseErrors(lease)); err == nil {
+		if _, err := r.config.Log.Append(ctx, r.cursor.Stream, leaseErrors(lease, errReplicaDied)); err == nil {
 			observer := r.config.Observer
 			observer.Logger.WarnContext(ctx, "mcpsse: failed a call whose replica has stopped", observer.SessionAttr(r.session.ID()))
 		}

@@ -23,7 +23,7 @@ func (w *Writer) renewUntil(ctx context.Context, stopped <-chan struct{}) {
 	defer ticker.Stop()
 	for {
 		// This has no serial, which would make the waiting batch look like a repeat. That batch meets any error too.
-		_, _ = w.config.Log.Append(ctx, w.stream, store.Batch{Lease: w.lease})
+		_, _ = w.config.Log.Append(ctx, w.stream, store.Batch{Lease: w.lease.ID})
 		select {
 		case <-ticker.C:
 		case <-stopped:

@@ -48,3 +48,6 @@ type Config struct {
 	Retry, IdleTimeout, SessionTTL time.Duration
 	CloseIdleInitialized           bool
 }
+
+// holdTTL is the time by which a live holder reads again.
+func (c *Config) holdTTL() time.Duration { return c.Timeouts.Write + 2*PollInterval }

@@ -21,7 +21,8 @@ type Writer struct {
 	config  *Config
 	session *session.Session
 	stream  store.StreamID
-	lease   string
+	lease   store.Lease
+	mark    string // stands for all that the store has acknowledged
 	serial  uint64 // numbers the batches, so that one which is sent twice is stored once
 	lagging bool   // a connected reader is far behind
 }
@@ -29,9 +30,9 @@ type Writer struct {
 // OpenWriter takes a lease on a stream for the requests with those ids, and
 // creates the stream if it is new. If it succeeds, the caller must call Close.
 func OpenWriter(config *Config, s *session.Session, name string, ids [][]byte) (*Writer, error) {
-	w := &Writer{config: config, session: s, stream: s.Stream(name), lease: protocol.Random(8)}
-	lease := store.Lease{ID: w.lease, TTL: leaseTTL, Note: bytes.Join(ids, []byte("\n"))}
-	receipt, err := config.Log.Open(config.Replica.Context(), w.stream, lease)
+	w := &Writer{config: config, session: s, stream: s.Stream(name)}
+	w.lease = store.Lease{ID: protocol.Random(8), TTL: leaseTTL, Note: bytes.Join(ids, []byte("\n"))}
+	receipt, err := config.Log.Open(config.Replica.Context(), w.stream, w.lease)
 	if err != nil {
 		if name == session.Listening {
 			// The lease may have been taken all the same. A reader would then answer a request that was refused.
@@ -39,7 +40,7 @@ func OpenWriter(config *Config, s *session.Session, name string, ids [][]byte) (
 		}
 		return nil, err
 	}
-	w.lagging = receipt.Lagging
+	w.lagging, w.mark = receipt.Lagging, receipt.Mark
 	config.Replica.BeginWork()
 	s.Streams.AddWriter(name)
 	return w, nil
@@ -58,14 +59,17 @@ func (w *Writer) Close() {
 // down, and reports false once the stream or its session is gone, or the replica has retired.
 func (w *Writer) Append(batch store.Batch) bool {
 	w.serial++
-	batch.Lease, batch.Serial = w.lease, w.serial
+	batch.Lease, batch.Serial = w.lease.ID, w.serial
 	if len(batch.Events) > 0 {
 		defer w.renewMeanwhile()()
 	}
 	for began := time.Now(); ; {
-		receipt, err := w.config.Log.Append(w.config.Replica.Context(), w.stream, batch)
+		receipt, err := w.try(batch)
 		if err == nil {
-			w.lagging = receipt.Lagging
+			w.lagging, w.mark = receipt.Lagging, receipt.Mark
+			if batch.Final && len(batch.Events) > 0 {
+				confirmLater(w.config.Log, w.session, w.stream, w.lease.ID, w.mark, w.failLostResponses)
+			}
 			return true
 		}
 		if errors.Is(err, store.ErrSettled) || errors.Is(err, store.ErrNoStream) {
@@ -77,6 +81,26 @@ func (w *Writer) Append(batch store.Batch) bool {
 		}
 	}
 }
+
+// try appends once. If the store has lost earlier writes, and so perhaps the lease, it takes that again first.
+func (w *Writer) try(batch store.Batch) (store.Receipt, error) {
+	ctx, observer := w.config.Replica.Context(), w.config.Observer
+	batch.Mark = w.mark
+	receipt, err := w.config.Log.Append(ctx, w.stream, batch)
+	if !errors.Is(err, store.ErrRolledBack) {
+		return receipt, err
+	}
+	observer.Logger.WarnContext(ctx, "mcpsse: the store has lost acknowledged writes during a call", observer.SessionAttr(w.session.ID()))
+	w.lease.Restore = true
+	if receipt, err = w.config.Log.Open(ctx, w.stream, w.lease); err != nil {
+		return receipt, err
+	}
+	w.mark, batch.Mark = receipt.Mark, receipt.Mark
+	return w.config.Log.Append(ctx, w.stream, batch)
+}
+
+// failLostResponses appends errors in place of the responses, which were not kept, since they may be large.
+func (w *Writer) failLostResponses() { w.Append(leaseErrors(w.lease, errResponseLost)) }
 
 // AwaitReader waits while a connected reader is far behind, and reports false as Append does.
 // It polls: the reader may be on another replica, and still has megabytes to write.

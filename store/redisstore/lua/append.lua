@@ -1,4 +1,5 @@
--- ARGV goes on: lease id or '', serial, token or '', final, disconnect, events...
+-- ARGV goes on: lease id or '', serial, token or '', final, disconnect, mark or '', events...
+if isLost(ARGV[12]) then return {'rolledback'} end
 if not exists then return {'nostream'} end
 if isFinished() then return {'settled'} end
 local leaseID, serial, token, final, disconnect = ARGV[7], tonumber(ARGV[8]), ARGV[9], ARGV[10] == '1', tonumber(ARGV[11])
@@ -12,16 +13,18 @@ if lease then
   if fresh and final then
     redis.call('HDEL', leasesKey, leaseID)
     stream.leases = stream.leases - 1
+    if session.era > 0 then isRepeat(tokensKey, settledToken(leaseID)) end
   else
     renewLease(leaseID, lease)
   end
   retain()
 end
 
-local adds = #ARGV >= 12
+local adds = #ARGV >= 13
 if fresh then
+  if adds or final then countWrite() end
   if adds then stream.appended = time[1] * 1000000 + time[2] end
-  push(final and 'f' or 'e', ARGV, 12, leaseID ~= '' and isHeld())
+  push(final and 'f' or 'e', ARGV, 13, leaseID ~= '' and isHeld())
   if disconnect > 0 and stream.disconnect == 0 then
     stream.disconnect, stream.disconnectAt = disconnect, stream.last
   end
@@ -29,4 +32,4 @@ end
 save(true)
 if adds then trimSession() end
 -- A repeat wakes too: its first reply, which told the caller to, was lost.
-return {'ok', (adds or final or disconnect > 0) and wake() or 0, lagging()}
+return {'ok', (adds or final or disconnect > 0) and wake() or 0, lagging(), lease and mark() or ''}

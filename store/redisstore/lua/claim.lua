@@ -1,10 +1,10 @@
 -- ARGV goes on: resume, after, prime, ttl
-if not exists then return {'nostream'} end
+if not exists then return missing() end
 if ARGV[7] == '1' then
   if tonumber(ARGV[8]) > stream.last then return {'ahead'} end
   setDelivered(tonumber(ARGV[8]))
 end
-stream.epoch, stream.disconnect, stream.holdTTL = stream.epoch + 1, 0, tonumber(ARGV[10])
+stream.epoch, stream.disconnect, stream.holdTTL = math.max(stream.epoch, session.era) + 1, 0, tonumber(ARGV[10])
 stream.heldUntil = now + stream.holdTTL
 redis.call('HSET', base, 'holder', channel)
 

@@ -3,5 +3,6 @@ if not session then
   session = {keep = 0, ttl = tonumber(ARGV[2])}
   redis.call('HSET', key, 'v', FORMAT, 'owner', ARGV[1], 'ttl', ARGV[2], 'version', 1, 'data', ARGV[3])
   use()
+  checkServer()
 end
 return {'ok'}

@@ -8,11 +8,11 @@ local namesKey, tokensKey = key .. ':names', key .. ':tokens'
 -- can still remove it and tell the hooks.
 local GRACE = 600000
 
-local fields = redis.call('HMGET', key, 'v', 'expires', 'keep', 'ttl', 'version', 'streamBytes')
+local fields = redis.call('HMGET', key, 'v', 'expires', 'keep', 'ttl', 'version', 'streamBytes', 'server', 'era', 'writes')
 if fields[1] and fields[1] ~= FORMAT then return {'format', fields[1]} end
 local session = fields[1] and {
   expires = tonumber(fields[2]), keep = tonumber(fields[3]), ttl = tonumber(fields[4]), version = tonumber(fields[5]),
-  streamBytes = tonumber(fields[6]) or 0,
+  streamBytes = tonumber(fields[6]) or 0, server = fields[7], era = tonumber(fields[8]) or 0, writes = tonumber(fields[9]) or 0,
 }
 local live = session and now < session.expires
 

@@ -1,5 +1,6 @@
 -- ARGV goes on: epoch, after
-if not exists then return {'nostream'} end
+if not exists then return missing() end
+if session.era > 0 and tonumber(ARGV[7]) > stream.epoch then return {'rolledback'} end
 if tonumber(ARGV[7]) ~= stream.epoch then return {'replaced'} end
 local after = tonumber(ARGV[8])
 if after > stream.last then return {'ahead'} end
@@ -31,6 +32,8 @@ while #events > 0 and position(events[#events]) > nextSeq do events[#events] = n
 -- The last argument bounds the reply, so that large pages can be fetched a few at a time.
 if pageBytes > tonumber(ARGV[#ARGV]) then return {'large', pageBytes} end
 
+local rolledBack = after < stream.jumpedTo and nextSeq - after > #events + #finals
+
 local lapsed = {}
 if stream.leases > 0 then
   local all = redis.call('HGETALL', leasesKey)
@@ -53,5 +56,6 @@ save(false)
 trimSession()
 return {
   'ok', 0, nextSeq, more and 1 or 0, finished and 1 or 0, nextSeq == ending and stream.disconnect or 0,
-  stream.leases, session.version, events, finals, lapsed, mustRelease and 1 or 0,
+  stream.leases, session.version, rolledBack and 1 or 0, rolledBack and stream.kept or 0,
+  events, finals, lapsed, mustRelease and 1 or 0,
 }

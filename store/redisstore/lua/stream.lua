@@ -1,4 +1,4 @@
--- The start of every script on one stream, after session.lua.
+-- The start of every script on one stream, after era.lua.
 -- ARGV begins: stream name, bound in bytes, retention, the caller's channel, signal, the session's bound in bytes.
 if not live then return {'notfound'} end
 local name, bound, retention, channel, signal = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), ARGV[4], ARGV[5]
@@ -13,7 +13,7 @@ local OVERHEAD = 128
 -- first unread event, every size is a subtraction.
 local NUMBERS = {
   'last', 'delivered', 'epoch', 'holdTTL', 'heldUntil', 'disconnect', 'disconnectAt', 'leases', 'keptUntil',
-  'eEnd', 'eHead', 'eRead', 'fEnd', 'fHead', 'fRead', 'confirmed', 'appended',
+  'eEnd', 'eHead', 'eRead', 'fEnd', 'fHead', 'fRead', 'confirmed', 'appended', 'era', 'kept', 'jumpedTo',
 }
 
 -- loadStream returns a stream's numbers. Its field 'stored' has them as Redis does.
@@ -61,6 +61,30 @@ local function save(madeKeys)
   saveStream(stream)
   if madeKeys then expireStream(base, name == '' and session.keep or stream.keptUntil) end
 end
+
+-- jump moves the stream's numbers past those that lost events may have had.
+local function jump()
+  if stream.last > stream.jumpedTo then stream.kept = stream.last end
+  stream.last = math.max(stream.last + 1, session.era)
+  stream.era, stream.jumpedTo = session.era, stream.last
+  -- The holder's claim may be lost too, so every replica is told.
+  redis.call('PUBLISH', string.match(channel, '^(.*):'), signal)
+end
+
+-- Nothing follows the end of a finished stream, so it has lost nothing.
+if exists and stream.era < session.era and not isFinished() then
+  jump()
+  saveStream(stream)
+end
+
+-- How long after a rollback the writer of a lost stream has to open it again.
+local RECOVERY = 10000
+
+-- missing is a reader's reply for a stream that does not exist.
+local function missing() return {now < session.era / 1000 + RECOVERY and 'recovering' or 'nostream'} end
+
+-- settledToken stands for the settling of a lease, which its writer must not undo after a rollback.
+local function settledToken(leaseID) return 'settled ' .. name .. ' ' .. leaseID end
 
 -- wake signals the holder. It returns 1 if that is the caller's own replica, which needs no message.
 local function wake()

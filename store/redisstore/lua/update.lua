@@ -6,7 +6,7 @@ if session.version ~= tonumber(ARGV[1]) then
 end
 isRepeat(tokensKey, ARGV[4])
 session.ttl = tonumber(ARGV[2])
-redis.call('HSET', key, 'version', session.version + 1, 'ttl', ARGV[2], 'data', ARGV[3])
+redis.call('HSET', key, 'version', decimal(session.version + 1), 'ttl', ARGV[2], 'data', ARGV[3])
 use()
 redis.call('PUBLISH', ARGV[5], ARGV[6])
 return {'ok'}

@@ -1,0 +1,93 @@
+package stream
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/internal/protocol"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// This file has what writers and readers keep in mind for a store that can lose acknowledged writes.
+
+const (
+	// confirmDelay outlasts the time for which an old primary takes writes after a planned failover.
+	confirmDelay = 6 * time.Second
+	// repeatWindow is how long after a rollback a call that has had its response may be given another.
+	repeatWindow = 30 * time.Second
+	// maxResponses is how many responses a connection remembers.
+	maxResponses = 1024
+)
+
+var errResponseLost = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the call has ended, but the store has lost its response"}
+
+// confirmLater asks the store, a while after a final batch with that mark, whether it
+// still has it, and calls repair if not. No later append would find out. It
+// holds no goroutine meanwhile, and gives up when the replica releases the session.
+func confirmLater(log store.Log, s *session.Session, stream store.StreamID, lease, mark string, repair func()) {
+	if mark == "" {
+		return
+	}
+	var confirm func()
+	confirm = func() {
+		if s.IsReleased() {
+			return
+		}
+		switch _, err := log.Append(s.Context(), stream, store.Batch{Lease: lease, Mark: mark}); {
+		case errors.Is(err, store.ErrRolledBack):
+			repair()
+		case err != nil && !isGone(err):
+			time.AfterFunc(2*RetryPause, confirm)
+		}
+	}
+	time.AfterFunc(confirmDelay, confirm)
+}
+
+// isGone reports whether the store says that a lease, its stream or its session is no more.
+func isGone(err error) bool {
+	return errors.Is(err, store.ErrSettled) || errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrNotFound)
+}
+
+// responses keeps one connection from carrying two responses to a request. If
+// the store loses the first after it was read, the call's lease is open again.
+type responses struct {
+	written []response // the latest, oldest first
+	lost    []response // those that the store has lost
+	until   time.Time  // when lost no longer counts, since a client may use an id again
+}
+
+type response struct {
+	id  string
+	seq uint64
+}
+
+// rollBack notes that the store has lost the events after the one numbered kept.
+func (r *responses) rollBack(kept uint64, now time.Time) {
+	if now.After(r.until) {
+		r.lost = nil
+	}
+	if i := slices.IndexFunc(r.written, func(written response) bool { return written.seq > kept }); i >= 0 {
+		r.lost, r.written = append(r.lost, r.written[i:]...), r.written[:i]
+	}
+	r.until = now.Add(repeatWindow)
+}
+
+// isRepeat notes an event that is about to be written, and reports whether it must be left out.
+func (r *responses) isRepeat(event store.Event, now time.Time) bool {
+	// A request to the client counts too, which is harmless: its id is never used again.
+	if !bytes.HasPrefix(event.Data, []byte(`{"jsonrpc":"2.0","id":`)) {
+		return false
+	}
+	id := protocol.Digest(string(jsonrpc.Member(event.Data, "id"))) // so that its size is not the client's choice
+	r.written = append(r.written[max(len(r.written)+1-maxResponses, 0):], response{id: id, seq: event.Seq})
+	i := slices.IndexFunc(r.lost, func(lost response) bool { return lost.id == id })
+	if i < 0 || now.After(r.until) {
+		return false
+	}
+	r.lost = slices.Delete(r.lost, i, i+1)
+	return true
+}
