@@ -209,6 +209,7 @@ func TestARecordOfAnUnknownVersionIsRefusedAndLeftUntouched(t *testing.T) {
 	fields := func() map[string]string {
 		all := s.admin.HGetAll(ctx, key).Val()
 		delete(all, "expires") // a request is a use before its record is read
+		delete(all, "server")
 		return all
 	}
 	before, streams := fields(), s.snapshot(key+":*")

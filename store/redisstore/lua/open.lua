@@ -4,7 +4,7 @@ if restore and redis.call('ZSCORE', tokensKey, settledToken(ARGV[7])) then retur
 if not exists then
   deleteStream(base) -- in the millisecond before Redis does
   for _, field in ipairs(NUMBERS) do stream[field], stream.stored[field] = 0, 0 end
-  stream.era = session.era
+  stream.seenEra = session.era
   if restore then jump() end
   count(STREAM_OVERHEAD)
   redis.call('ZREMRANGEBYSCORE', namesKey, '-inf', now)

@@ -13,7 +13,7 @@ local OVERHEAD = 128
 -- first unread event, every size is a subtraction.
 local NUMBERS = {
   'last', 'delivered', 'epoch', 'holdTTL', 'heldUntil', 'disconnect', 'disconnectAt', 'leases', 'keptUntil',
-  'eEnd', 'eHead', 'eRead', 'fEnd', 'fHead', 'fRead', 'confirmed', 'appended', 'era', 'kept', 'jumpedTo',
+  'eEnd', 'eHead', 'eRead', 'fEnd', 'fHead', 'fRead', 'confirmed', 'appended', 'seenEra', 'kept', 'jumpedTo',
 }
 
 -- loadStream returns a stream's numbers. Its field 'stored' has them as Redis does.
@@ -66,13 +66,13 @@ end
 local function jump()
   if stream.last > stream.jumpedTo then stream.kept = stream.last end
   stream.last = math.max(stream.last + 1, session.era)
-  stream.era, stream.jumpedTo = session.era, stream.last
+  stream.seenEra, stream.jumpedTo = session.era, stream.last
   -- The holder's claim may be lost too, so every replica is told.
   redis.call('PUBLISH', string.match(channel, '^(.*):'), signal)
 end
 
 -- Nothing follows the end of a finished stream, so it has lost nothing.
-if exists and stream.era < session.era and not isFinished() then
+if exists and stream.seenEra < session.era and not isFinished() then
   jump()
   saveStream(stream)
 end
