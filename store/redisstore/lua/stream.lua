@@ -71,7 +71,7 @@ local function jump()
   redis.call('PUBLISH', string.match(channel, '^(.*):'), signal)
 end
 
--- Nothing follows the end of a finished stream, so it has lost nothing.
+-- A finished stream takes no more events, so it has lost none.
 if exists and stream.seenEra < session.era and not isFinished() then
   jump()
   saveStream(stream)
