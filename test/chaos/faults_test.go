@@ -90,9 +90,9 @@ func startCluster(w *world) (replicaConfig, []fault) {
 }
 
 func startReshard(w *world) (replicaConfig, []fault) {
-	// A loaded machine must not cause a failover here.
+	// A loaded machine must cause no failover here, and no refusal by leaving a slot half moved for seconds.
 	cluster := redistest.StartReplicatedCluster(w.t, "--cluster-node-timeout", "15000")
-	return replicaConfig{Addrs: cluster.Addrs()}, []fault{reshard(w, cluster)}
+	return replicaConfig{Addrs: cluster.Addrs(), Timeout: promised}, []fault{reshard(w, cluster)}
 }
 
 // reshard moves the slots of a few open sessions, and at times the one that all sessions share.

@@ -31,6 +31,7 @@ const hookMessage = "EventsLost"
 type replicaConfig struct {
 	Addrs      []string
 	MasterName string
+	Timeout    time.Duration
 	Name, Log  string
 }
 
@@ -49,7 +50,7 @@ func serveReplica(text string) error {
 
 	client := redis.NewUniversalClient(&redis.UniversalOptions{Addrs: config.Addrs, MasterName: config.MasterName})
 	var options middleware.Options
-	if options.Core.Store, err = redisstore.New(context.Background(), client, redisstore.Options{}); err != nil {
+	if options.Core.Store, err = redisstore.New(context.Background(), client, redisstore.Options{Timeout: config.Timeout}); err != nil {
 		return err
 	}
 	options.Core.RevealSessionID = true
