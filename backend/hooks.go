@@ -87,4 +87,5 @@ const (
 	EndDeleted    EndReason = "deleted"    // by the client
 	EndTerminated EndReason = "terminated" // by the application
 	EndExpired    EndReason = "expired"    // by lack of use
+	EndEvicted    EndReason = "evicted"    // to make room for a newer session of its owner
 )

@@ -70,6 +70,9 @@ func (s *Stack) Terminate(ctx context.Context, sessionID string) error {
 	return s.core.Terminate(ctx, sessionID)
 }
 
+// SignOut ends an owner's sessions, calls and streams on every replica. See [ssehandler.Handler.SignOut].
+func (s *Stack) SignOut(ctx context.Context, owner string) error { return s.core.SignOut(ctx, owner) }
+
 // Delete ends a session on behalf of its owner. See [ssehandler.Handler.Delete].
 func (s *Stack) Delete(r *http.Request, sessionID string) error { return s.core.Delete(r, sessionID) }
 

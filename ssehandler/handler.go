@@ -39,6 +39,7 @@ type Handler struct {
 	memory   *memory
 	router   *router
 	stops    *stopSignals
+	signOuts *signOuts
 
 	unsubscribe         func()
 	retire, stopBackend sync.Once
@@ -72,11 +73,12 @@ func (h *Handler) build(b backend.Handler) error {
 	h.sharer, _ = wrapping.Find[backend.CallerSharer](b)
 	sessionKeeper, _ := wrapping.Find[backend.SessionKeeper](b)
 	keeper := session.NewKeeper(sessionKeeper, h.observer, h.replica)
+	owners, _ := o.Store.(store.OwnerIndex)
 	h.sessions = session.NewRegistry(session.Config{
-		Store: o.Store, Replica: h.replica, Observer: h.observer, Keeper: keeper, Owner: o.Owner,
+		Store: o.Store, Owners: owners, Replica: h.replica, Observer: h.observer, Keeper: keeper, Owner: o.Owner,
 		NewPeer: func(s *session.Session) backend.Session { return stream.NewPeer(o.Store, h.observer, s) },
 		Label:   o.Label, TTL: o.SessionTTL, UninitializedTTL: o.UninitializedTTL, Poll: o.pollInterval(),
-		MaxSessions: o.MaxSessions, MaxCalls: o.MaxSessionCalls,
+		MaxSessions: o.MaxSessions, MaxOwnerSessions: o.MaxOwnerSessions, MaxCalls: o.MaxSessionCalls,
 		Limits: session.Limits{MaxRecordBytes: o.MaxRecordBytes, MaxTotalRecordBytes: o.MaxTotalRecordBytes, MaxInitializeValues: o.MaxInitializeValues},
 	})
 	h.memory = newMemory(o.MaxHeldBytes, o.Owner)
@@ -95,6 +97,7 @@ func (h *Handler) build(b backend.Handler) error {
 		Retry: o.Retry, CallTimeout: o.CallTimeout, MaxSessionCalls: o.MaxSessionCalls, MaxStatelessCalls: o.MaxStatelessCalls,
 	})
 	h.router = newRouter(h.offer, limits, o, h.sessions, streams, h.runner, h.memory)
+	h.signOuts = &signOuts{clock: owners, runner: h.runner}
 	h.stops = newStopSignals(h.replica, h.sessions)
 
 	if h.unsubscribe, err = o.Store.Subscribe(h.replica.Context(), h.receive); err != nil {

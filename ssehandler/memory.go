@@ -35,8 +35,8 @@ func (m *memory) holderOf(r *http.Request) budget.Holder {
 const callOverhead = 8 << 10
 
 // reserve returns the lease of a POST whose body has been read. The caller must release it.
-func (m *memory) reserve(r *http.Request, body *jsonrpc.Body, inSession bool) (*budget.Lease, *jsonrpc.Refusal) {
-	holder, first := m.holderOf(r), &body.Messages[0]
+func (m *memory) reserve(r *http.Request, holder budget.Holder, body *jsonrpc.Body, inSession bool) (*budget.Lease, *jsonrpc.Refusal) {
+	first := &body.Messages[0]
 	holder.Operation = first.Method
 	if first.Method == protocol.MethodCallTool {
 		holder.Operation = first.Name

@@ -85,6 +85,11 @@ type Options struct {
 
 	// MaxSessions bounds the sessions in the store (503). The default is 100,000.
 	MaxSessions int
+	// MaxOwnerSessions bounds one owner's sessions on all replicas, which must all set it.
+	// A new one ends the least recently used that has no running call, or else gets 429.
+	// It spares anonymous callers, and needs a Store that is a [store.OwnerIndex], to which
+	// a call then makes two more round trips. The default is no bound.
+	MaxOwnerSessions int
 	// MaxSessionCalls bounds one session's running calls on one replica (429). Its
 	// notifications being handled are counted separately. The default is 256.
 	MaxSessionCalls int
@@ -135,6 +140,7 @@ func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
 		option.Positive("CallTimeout", &o.CallTimeout, 0),
 		option.Positive("SessionTTL", &o.SessionTTL, 2*time.Hour),
 		option.Positive("MaxSessions", &o.MaxSessions, 100_000),
+		option.Positive("MaxOwnerSessions", &o.MaxOwnerSessions, 0),
 		option.Positive("MaxSessionCalls", &o.MaxSessionCalls, 256),
 		option.Positive("MaxStatelessCalls", &o.MaxStatelessCalls, 50_000),
 		option.Positive("MaxRecordBytes", &o.MaxRecordBytes, 256<<10),
@@ -146,6 +152,9 @@ func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
 	errs = append(errs, option.Positive("MaxHeldBytes", &o.MaxHeldBytes, 14*min(max(limits.Bytes, jsonrpc.DefaultLimits.Bytes), math.MaxInt/32)))
 	if o.MaxHeldBytes > 0 && o.MaxHeldBytes/2 < min(limits.Bytes, math.MaxInt/32) {
 		errs = append(errs, fmt.Errorf("option MaxHeldBytes is %d: use at least twice MaxBodyBytes, which is %d", o.MaxHeldBytes, limits.Bytes))
+	}
+	if _, indexed := o.Store.(store.OwnerIndex); o.MaxOwnerSessions > 0 && !indexed {
+		errs = append(errs, fmt.Errorf("option MaxOwnerSessions needs a Store that is a store.OwnerIndex, which %T is not", o.Store))
 	}
 	if !protocol.IsWord(o.Label) {
 		errs = append(errs, fmt.Errorf("option Label is %q: use up to 64 letters, digits and hyphens", o.Label))

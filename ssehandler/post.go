@@ -29,6 +29,7 @@ type post struct {
 	r        *http.Request
 	body     *jsonrpc.Body
 	lease    *budget.Lease
+	owner    string // the caller's name
 	accept   protocol.Accept
 	flushes  bool            // the response writer can flush
 	stopping <-chan struct{} // closes when the server begins to stop
@@ -39,6 +40,7 @@ func (p *post) canStream() bool { return p.accept.Stream && p.flushes }
 
 // admit returns the requests of the POST as calls that count as running.
 func (p *post) admit(runner *call.Runner, route call.Route) (*call.Exchange, *jsonrpc.Refusal) {
+	route.Owner = p.owner
 	x := call.NewExchange(runner, p.r, p.body, route)
 	if refusal := x.Admit(); refusal != nil {
 		return nil, refusal

@@ -77,14 +77,15 @@ func (rt *router) servePOST(w http.ResponseWriter, r *http.Request, stopping <-c
 	if refusal != nil {
 		return refusal
 	}
-	lease, refusal := rt.memory.reserve(r, body, !isStateless && rt.offer.Sessions)
+	holder := rt.memory.holderOf(r)
+	lease, refusal := rt.memory.reserve(r, holder, body, !isStateless && rt.offer.Sessions)
 	if refusal != nil {
 		refusal.ID = body.RequestID()
 		return refusal
 	}
 	defer lease.Release()
 	p := &post{
-		lease: lease, w: w, r: r, body: body, stopping: stopping, streams: rt.streams,
+		lease: lease, owner: holder.Caller, w: w, r: r, body: body, stopping: stopping, streams: rt.streams,
 		accept: protocol.ParseAccept(r.Header["Accept"]), flushes: sse.CanFlush(w),
 	}
 	switch {

@@ -99,7 +99,11 @@ func (h *Handler) receive(signal store.Signal) {
 		return
 	}
 	// Broadcast publishes its replica's name, a space and the message.
-	if replica, message, _ := bytes.Cut(signal.Data, []byte(" ")); string(replica) != h.replica.Name {
+	switch word, message, _ := bytes.Cut(signal.Data, []byte(" ")); string(word) {
+	case h.replica.Name:
+	case signOutWord:
+		h.signOuts.receive(message)
+	default:
 		h.runner.Subscriptions.Deliver(call.ParseBroadcast(message))
 	}
 }

@@ -35,11 +35,13 @@ type MemoryOptions struct {
 type Memory struct {
 	options MemoryOptions
 
-	mu       sync.RWMutex // guards the next two, and is never taken under a session's lock
+	mu       sync.RWMutex // guards the next four, and is never taken under a session's lock
 	sessions shrinking.Map[string, *memorySession]
 	// byAge lists the same sessions, oldest first. A broadcast is faster in this order
 	// than in the map's, because it visits memory and sockets in allocation order.
-	byAge list.List
+	byAge      list.List
+	byOwner    shrinking.Map[string, map[*memorySession]struct{}]
+	ownerLocks shrinking.Map[string, ownerLock]
 
 	subscribersMu sync.RWMutex // held for reading while a signal is delivered
 	subscribers   []*func(Signal)
@@ -81,6 +83,7 @@ func (m *Memory) Create(_ context.Context, record Session, limit int) error {
 	}
 	m.sessions.Set(record.ID, s)
 	s.place = m.byAge.PushBack(s)
+	m.index(s, record.Owner)
 	return nil
 }
 
@@ -139,6 +142,7 @@ func (m *Memory) Delete(_ context.Context, id string) (Session, error) {
 func (m *Memory) DeleteExpired(context.Context) ([]Session, error) {
 	now := time.Now()
 	m.excess.Store(0)
+	m.dropLapsedLocks(now)
 	var expired []Session
 	for _, s := range m.snapshot() {
 		if s.expire(now, &m.byteBudget) {
@@ -161,6 +165,7 @@ func (m *Memory) remove(s *memorySession) Session {
 	m.mu.Lock()
 	m.sessions.Delete(s.record.ID)
 	m.byAge.Remove(s.place)
+	m.unindex(s, s.record.Owner)
 	m.mu.Unlock()
 	m.signal(Signal{Kind: SessionChanged, Stream: StreamID{Session: s.record.ID}})
 	return s.record

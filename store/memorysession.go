@@ -17,6 +17,7 @@ type memorySession struct {
 	record    Session
 	expires   time.Time
 	deleted   bool
+	busyUntil map[string]time.Time // by token
 	listening memoryStream
 	named     shrinking.Map[string, *memoryStream]
 	appends   uint64 // counts the appends to all streams

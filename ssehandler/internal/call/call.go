@@ -112,7 +112,13 @@ func (c *Call) recordInitialize(accepted *backend.Request, result outcome) outco
 		if inner := s.AcceptedInitialize.Swap(nil); inner != nil { // it is nil if a wrapper has answered
 			accepted.Params = inner.Params
 		}
-		if refusal := s.Accept(accepted); refusal != nil {
+		var refusal *jsonrpc.Refusal
+		if opening {
+			refusal = s.Open(c.ctx, accepted)
+		} else {
+			refusal = s.Accept(accepted)
+		}
+		if refusal != nil {
 			result = outcome{failure: refusal}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
@@ -24,6 +25,7 @@ type Exchange struct {
 	Awaited atomic.Bool
 
 	runner    *Runner
+	admitted  time.Time // set if it has an owner and no stored session
 	calls     []Call
 	single    [1]Call // holds the one call of most POSTs, which saves an allocation
 	outbox    outbox

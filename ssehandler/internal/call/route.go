@@ -16,6 +16,8 @@ type Route struct {
 	Revision string
 	// Lease has the bytes of the body. Whatever outlives the POST shares it.
 	Lease *budget.Lease
+	// Owner is the name of the caller, or "".
+	Owner string
 	// Session is nil where none is stored.
 	Session *session.Session
 	// Version is that of the session's record when the POST arrived.

@@ -89,6 +89,9 @@ func (r *Runner) admit(x *Exchange) *jsonrpc.Refusal {
 		}
 		return x.Session.Admit(calls...)
 	}
+	if x.Owner != "" {
+		x.admitted = time.Now()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.withoutSession.Len()+len(x.calls) > r.MaxStatelessCalls {

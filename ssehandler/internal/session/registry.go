@@ -22,6 +22,7 @@ import (
 // Config is what a [Registry] needs.
 type Config struct {
 	Store    store.Store
+	Owners   store.OwnerIndex // nil if the store is none
 	Replica  *lifecycle.Replica
 	Observer *observe.Observer
 	Keeper   *Keeper
@@ -33,9 +34,9 @@ type Config struct {
 	Label                 string
 	TTL, UninitializedTTL time.Duration
 	// Poll is the interval at which the store is swept, and read for a session that has running calls.
-	Poll                  time.Duration
-	MaxSessions, MaxCalls int
-	Limits                Limits
+	Poll                                    time.Duration
+	MaxSessions, MaxOwnerSessions, MaxCalls int
+	Limits                                  Limits
 }
 
 // Registry creates, finds and ends sessions, and holds those that this replica has taken up.
@@ -102,12 +103,16 @@ func (r *Registry) remove(s *Session) {
 	}
 }
 
-// ownerOf returns a digest of the caller's name, which may be a credential.
+// ownerOf returns the digest of the caller's name.
 func (r *Registry) ownerOf(req *http.Request) string {
 	if r.Owner == nil {
 		return ""
 	}
-	name := r.Owner(req)
+	return OwnerDigest(r.Owner(req))
+}
+
+// OwnerDigest returns what is stored in place of an owner's name, which may be a credential. It is "" for "".
+func OwnerDigest(name string) string {
 	if name == "" {
 		return ""
 	}
@@ -135,9 +140,11 @@ func (r *Registry) Create(req *http.Request, transport Transport) (*Session, *js
 		return nil, lifecycle.ShuttingDown()
 	}
 	now := time.Now()
-	rec := &Record{Format: recordFormat, Created: now.UnixMilli(), HTTPSSE: transport == HTTPSSE, Listener: r.Replica.Name, Version: 1}
+	owner := r.ownerOf(req)
+	hidden := transport == HTTPSSE && r.isCapped(owner) // see reveal
+	rec := &Record{Format: recordFormat, Created: now.UnixMilli(), HTTPSSE: transport == HTTPSSE && !hidden, Listener: r.Replica.Name, Version: 1}
 	stored := store.Session{
-		ID: protocol.NewSessionID(r.Label, now), Owner: r.ownerOf(req),
+		ID: protocol.NewSessionID(r.Label, now), Owner: owner,
 		TTL: r.UninitializedTTL, Version: rec.Version, Data: rec.encode(),
 	}
 	if err := r.Store.Create(req.Context(), stored, r.MaxSessions); errors.Is(err, store.ErrFull) {
@@ -146,10 +153,14 @@ func (r *Registry) Create(req *http.Request, transport Transport) (*Session, *js
 		return nil, r.StoreRefusal(err)
 	}
 	s, refusal := r.takeUp(req, r.getOrAdd(stored, rec), stored)
+	if refusal == nil && hidden {
+		refusal = s.reveal(req.Context())
+	}
 	if refusal != nil {
 		r.discard(stored.ID)
+		return nil, refusal
 	}
-	return s, refusal
+	return s, nil
 }
 
 // Find returns the caller's session and its stored version, in one call to the store.

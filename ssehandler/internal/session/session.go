@@ -51,6 +51,8 @@ type Session struct {
 	record   atomic.Pointer[Record] // the newest that this replica has seen
 	updating sync.Mutex             // keeps this replica's updates from conflicting with each other
 
+	busy busyMark
+
 	attachOnce    sync.Once
 	attachRefusal *jsonrpc.Refusal // written under attachOnce
 
@@ -99,6 +101,12 @@ func (s *Session) Admit(calls ...Call) *jsonrpc.Refusal {
 	if refusal := s.addCalls(calls); refusal != nil {
 		return refusal
 	}
+	if err := s.busy.update(s); err != nil {
+		for _, c := range calls {
+			s.removeCall(c)
+		}
+		return s.registry.StoreRefusal(err)
+	}
 	if _, version := calls[0].CancelKey(); s.Record().Version > version {
 		abortCancelled(calls, s.Record().Cancelled) // a cancellation may have overtaken its request
 	}
@@ -125,9 +133,16 @@ func (s *Session) addCalls(calls []Call) *jsonrpc.Refusal {
 
 // Dismiss stops counting a call as running.
 func (s *Session) Dismiss(c Call) {
+	if s.removeCall(c) == 0 {
+		_ = s.busy.update(s) // it fails only to mark a newer call, which tries for itself
+	}
+}
+
+func (s *Session) removeCall(c Call) (left int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.calls, s.lastCall = without(s.calls, c), time.Now()
+	return len(s.calls)
 }
 
 // Calls returns the calls that run on this replica.
@@ -224,6 +239,7 @@ func (s *Session) check() {
 	} else if len(calls) > 0 || s.Streams.isEmpty() { // a stream's reader notices changes itself
 		s.Refresh()
 	}
+	s.HandleStoreError(s.busy.update(s))
 	s.releaseUnless(s.isInUseLocked, s.registry.Keeper.Detach)
 
 	s.mu.Lock()
