@@ -29,6 +29,8 @@ var mayImport = map[string][]string{
 	"store/storetest":  {"store", "github.com/stretchr/testify/"},
 	"backend":          {},
 	"backend/gosdk":    {"backend", "github.com/modelcontextprotocol/go-sdk/"},
+
+	"middleware/access": {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "github.com/yosida95/uritemplate/v3"},
 }
 
 // list runs go list and returns the rest of each line by its first word, with

@@ -1,0 +1,75 @@
+// Package access decides who may see and use each tool, prompt and resource. It
+// allows a thing, hides it, or asks for OAuth scopes.
+//
+// In a stack, a hidden thing is missing from lists and is answered as an unknown one.
+// Before another handler, requests for it are refused, but lists are not filtered.
+package access
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware"
+)
+
+// Options are the rules. The zero value allows everything.
+//
+// A resource is named by a URI or a URI template. Its rule also covers
+// what lies below it, and other spellings of those URIs.
+type Options struct {
+	// ToolScopes, PromptScopes and ResourceScopes list the scopes that a caller needs, all of them.
+	ToolScopes, PromptScopes, ResourceScopes map[string][]string
+	// HiddenTools, HiddenPrompts and HiddenResources are hidden from every caller.
+	HiddenTools, HiddenPrompts, HiddenResources []string
+	// Decide adds to the tables, and cannot allow what they forbid. The caller is nil
+	// if anonymous. It runs concurrently, several times for a request and once
+	// for each entry of a list, so it must be quick.
+	Decide func(ctx context.Context, caller *backend.Caller, item Item) Decision
+}
+
+// Kind says what an [Item] is.
+type Kind string
+
+// The kinds of item.
+const (
+	Tool     Kind = "tool"
+	Prompt   Kind = "prompt"
+	Resource Kind = "resource"
+)
+
+// Item is a tool, prompt or resource, which need not exist.
+type Item struct {
+	Kind Kind
+	// Name is a URI or a URI template for a resource. If a URI is not in its normal
+	// form, Decide is asked about both forms, and both answers hold.
+	Name string
+}
+
+// Decision is what holds for one caller and one item. The zero value allows it.
+type Decision struct {
+	// Hide makes the item unknown to the caller, whatever Scopes says.
+	Hide bool
+	// Scopes are all needed to use the item. It is listed also without them.
+	Scopes []string
+}
+
+// New returns the plugin "access". Give it to [middleware.Use] behind any plugin that
+// rewrites requests, or put its Middleware before another handler.
+func New(options Options) (middleware.Plugin, error) {
+	rules, err := newRules(options)
+	if err != nil {
+		return middleware.Plugin{}, fmt.Errorf("access: %w", err)
+	}
+	// A stack calls Start and then Middleware once. Any other Middleware has no Wrap behind it.
+	var starting atomic.Bool
+	return middleware.Plugin{
+		Name:       "access",
+		Start:      func(middleware.Host) error { starting.Store(true); return nil },
+		Shutdown:   func(context.Context) error { starting.Store(false); return nil },
+		Middleware: func(next http.Handler) http.Handler { return &guard{rules, next, starting.Swap(false)} },
+		Wrap:       func(next backend.Handler) backend.Handler { return &wrapper{rules, next} },
+	}, nil
+}
