@@ -20,6 +20,7 @@ const (
 var mayImport = map[string][]string{
 	"middleware":       {"origin", "headers", "deletes", "tracing", "ssehandler", "store", "backend"},
 	"origin":           {"github.com/rs/cors"},
+	"middleware/oauth": {"middleware", "backend", "github.com/go-jose/go-jose/v4", "github.com/go-jose/go-jose/v4/jwt", "github.com/rs/cors", "golang.org/x/time/rate"},
 	"headers":          {},
 	"deletes":          {},
 	"tracing":          {"backend", "go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/"},
