@@ -9,10 +9,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/middleware/internal/placement"
 )
 
 // Options are the rules. The zero value allows everything.
@@ -63,13 +63,12 @@ func New(options Options) (middleware.Plugin, error) {
 	if err != nil {
 		return middleware.Plugin{}, fmt.Errorf("access: %w", err)
 	}
-	// A stack calls Start and then Middleware once. Any other Middleware has no Wrap behind it.
-	var starting atomic.Bool
+	var place placement.Flag
 	return middleware.Plugin{
 		Name:       "access",
-		Start:      func(middleware.Host) error { starting.Store(true); return nil },
-		Shutdown:   func(context.Context) error { starting.Store(false); return nil },
-		Middleware: func(next http.Handler) http.Handler { return &guard{rules, next, starting.Swap(false)} },
+		Start:      func(middleware.Host) error { place.Start(); return nil },
+		Shutdown:   func(context.Context) error { place.Take(); return nil },
+		Middleware: func(next http.Handler) http.Handler { return &guard{rules, next, place.Take()} },
 		Wrap:       func(next backend.Handler) backend.Handler { return &wrapper{rules, next} },
 	}, nil
 }

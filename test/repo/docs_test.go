@@ -38,7 +38,7 @@ var snippetImports = []string{
 	"github.com/gorilla/mux", "github.com/modelcontextprotocol/go-sdk/auth", "github.com/modelcontextprotocol/go-sdk/mcp",
 	module + "backend", module + "backend/gosdk", module + "deletes", module + "headers", module + "middleware", module + "origin",
 	module + "ssehandler", module + "store", module + "store/redisstore", module + "tracing", "github.com/redis/go-redis/v9",
-	module + "middleware/access",
+	module + "middleware/access", module + "middleware/audit",
 }
 
 // snippetScope is what a snippet may take as given.

@@ -32,6 +32,7 @@ var mayImport = map[string][]string{
 	"backend/gosdk":    {"backend", "github.com/modelcontextprotocol/go-sdk/"},
 
 	"middleware/access": {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "github.com/yosida95/uritemplate/v3"},
+	"middleware/audit":  {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "go.opentelemetry.io/otel/trace"},
 }
 
 // list runs go list and returns the rest of each line by its first word, with

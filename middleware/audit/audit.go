@@ -1,0 +1,121 @@
+// Package audit writes one log record for each JSON-RPC request and for each refusal.
+//
+// In a stack a record says how the call ended, also if that was after its POST.
+// Before another handler it says what HTTP shows.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/middleware/internal/placement"
+)
+
+// Options configure the plugin. The zero value logs no arguments, to [slog.Default].
+type Options struct {
+	// Logger gets the records, at level Info.
+	Logger *slog.Logger
+	// Arguments returns what may be logged of a request's arguments, or nil for nothing.
+	// It must not change them. It is called before they have been validated.
+	Arguments func(method, name string, arguments json.RawMessage) json.RawMessage
+}
+
+// New returns the plugin "audit". Give it to [middleware.Use] ahead of the
+// others, or put its Middleware before another handler.
+func New(options Options) (middleware.Plugin, error) {
+	t := &trail{logger: cmp.Or(options.Logger, slog.Default()), redact: options.Arguments}
+	var place placement.Flag
+	return middleware.Plugin{
+		Name:       "audit",
+		Start:      func(middleware.Host) error { place.Start(); return nil },
+		Shutdown:   func(context.Context) error { place.Take(); t.expireAll(); return nil },
+		Middleware: func(next http.Handler) http.Handler { return t.middleware(next, place.Take()) },
+		Wrap:       t.wrap,
+		Hooks:      backend.Hooks{MessageSent: t.messageSent, Refused: t.refused},
+	}, nil
+}
+
+// trail is one plugin. It is also the context key of a request's *exchange.
+type trail struct {
+	logger  *slog.Logger
+	redact  func(method, name string, arguments json.RawMessage) json.RawMessage
+	waiting sync.Map // its keys are the exchanges whose timer runs
+}
+
+func (t *trail) exchangeOf(ctx context.Context) *exchange {
+	x, _ := ctx.Value(t).(*exchange)
+	return x
+}
+
+func (t *trail) middleware(next http.Handler, inStack bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := t.newExchange(r, time.Now())
+		x.writer = statusWriter{ResponseWriter: w, exchange: x}
+		returned := false
+		defer func() { x.finish(inStack, returned) }()
+		messages, ok := middleware.Messages(&x.writer, r)
+		if ok {
+			x.add(messages)
+			next.ServeHTTP(&x.writer, r.WithContext(context.WithValue(r.Context(), t, x)))
+		}
+		returned = true
+	})
+}
+
+// wrap notices a cancellation, which has no response for messageSent to see.
+func (t *trail) wrap(next backend.Handler) backend.Handler {
+	return backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+		x := t.exchangeOf(ctx)
+		if x == nil {
+			return next.Handle(ctx, req)
+		}
+		e := x.enter(ctx, req.ID)
+		if e == nil {
+			return next.Handle(ctx, req)
+		}
+		stop := context.AfterFunc(ctx, func() { x.interrupt(e, ctx.Err()) })
+		ended := ending{outcomeError, backend.CodeInternalError} // it stands if next panics
+		defer func() {
+			if stop(); ctx.Err() != nil {
+				x.interrupt(e, ctx.Err())
+			}
+			x.leave(e, ended)
+		}()
+		result, err := next.Handle(ctx, req)
+		if e.sharesID {
+			ended = endingOfCall(result, err)
+		}
+		return result, err
+	})
+}
+
+// messageSent takes a call's outcome from its response, so that the record says what the client was told.
+func (t *trail) messageSent(ctx context.Context, message backend.MessageInfo) {
+	if x := t.exchangeOf(ctx); x != nil && !message.Broadcast {
+		if id, ended := parseResponse(message.Data); id != nil {
+			x.respond(id, ended, message.SessionID)
+		}
+	}
+}
+
+func (t *trail) refused(ctx context.Context, refusal backend.RefusalInfo) {
+	x := t.exchangeOf(ctx)
+	if x == nil { // The request has not reached this plugin, so its start is unknown.
+		x = t.newExchange(refusal.HTTP, time.Time{})
+		x.add(refusal.Messages)
+	}
+	x.refuse(ctx, refusal)
+}
+
+func (t *trail) expireAll() {
+	for x := range t.waiting.Range {
+		x.(*exchange).expire()
+	}
+}

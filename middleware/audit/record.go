@@ -1,0 +1,103 @@
+package audit
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/mcpsse/mcpsse/backend"
+)
+
+const (
+	headerSession = "Mcp-Session-Id"
+	maxText       = 256
+	maxArguments  = 4096
+)
+
+// origin is what the records of one HTTP request share.
+type origin struct {
+	ctx           context.Context
+	httpMethod    string
+	session       string // the secret id
+	status        int    // zero until the response has begun
+	layer, reason string // of a refusal
+}
+
+func originOf(r *http.Request) origin {
+	o := origin{ctx: r.Context(), httpMethod: r.Method, session: r.Header.Get(headerSession)}
+	if o.session == "" && r.URL.RawQuery != "" {
+		o.session = r.URL.Query().Get("sessionId")
+	}
+	return o
+}
+
+// record is what belongs to one JSON-RPC request.
+type record struct {
+	ctx                     context.Context // that of the call, if it has reached the wrapper
+	method, name, arguments string
+	ending
+	duration time.Duration
+	timed    bool
+}
+
+func (r *record) write(logger *slog.Logger, o *origin) {
+	ctx := r.ctx
+	if ctx == nil {
+		ctx = o.ctx
+	}
+	if !logger.Enabled(ctx, slog.LevelInfo) {
+		return
+	}
+	attrs := make([]slog.Attr, 0, 13)
+	text := func(key, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(key, value))
+		}
+	}
+	if caller := backend.CallerFrom(ctx); caller != nil {
+		text("caller", clip(caller.ID, maxText))
+	}
+	text("method", clip(r.method, maxText))
+	text("name", clip(r.name, maxText))
+	text("outcome", r.outcome)
+	attrs = append(attrs, slog.Int("status", o.status))
+	if r.code != 0 {
+		attrs = append(attrs, slog.Int("code", r.code))
+	}
+	if r.timed {
+		attrs = append(attrs, slog.Duration("duration", r.duration))
+	}
+	if o.session != "" {
+		sum := sha256.Sum256([]byte(o.session))
+		text("session", hex.EncodeToString(sum[:6]))
+	}
+	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
+		text("trace_id", span.TraceID().String())
+	}
+	if r.outcome == outcomeRefused {
+		text("http_method", clip(o.httpMethod, maxText))
+		text("layer", o.layer)
+		text("reason", o.reason)
+	}
+	text("arguments", r.arguments)
+
+	// The call may have been cancelled, but its record must still be written. Going
+	// to the handler directly spares the logger's search for a source line.
+	line := slog.NewRecord(time.Now(), slog.LevelInfo, "mcpsse: audit", 0)
+	line.AddAttrs(attrs...)
+	_ = logger.Handler().Handle(context.WithoutCancel(ctx), line) // a Logger drops this error too
+}
+
+// clip returns a client's text as valid UTF-8 of bounded length. The log's handler escapes it.
+func clip(text string, longest int) string {
+	if len(text) > longest {
+		return strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
+}
