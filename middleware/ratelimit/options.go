@@ -1,0 +1,81 @@
+package ratelimit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// Options set the limits. The zero value gives each caller 120 tool calls a minute.
+type Options struct {
+	// PerMinute is each caller's allowance. The default is 120.
+	PerMinute int
+	// Burst is how much of it may be used at once. The default is PerMinute.
+	Burst int
+	// Tools gives each caller a separate allowance for the named tools. Their
+	// calls do not count toward PerMinute.
+	Tools map[string]Limit
+	// Methods are those that count. The default is tools/call alone.
+	Methods []string
+	// TrustedProxies are the peers whose X-Forwarded-For is believed. If there
+	// are any, so is a peer on a Unix socket. By default the header is ignored.
+	TrustedProxies []netip.Prefix
+	// MaxBuckets bounds the allowances that the process tracks one by one. While that
+	// many are partly used, further callers share a fixed number. The default is 100,000.
+	MaxBuckets int
+	// Shared counts over all replicas. While it fails, the process counts alone.
+	Shared Limiter
+	// SharedTimeout is how long a request waits for Shared. The default is 250 ms.
+	SharedTimeout time.Duration
+	// Logger hears of refusals and of outages of Shared. The default is that of the stack, or slog's.
+	Logger *slog.Logger
+}
+
+// Limit is the size of an allowance.
+type Limit struct {
+	// PerMinute is the rate at which it refills. It is required.
+	PerMinute int
+	// Burst is how much may be used at once. The default is PerMinute.
+	Burst int
+}
+
+// resolve checks the options, fills in the defaults, and copies what the user could still change.
+func (o *Options) resolve() error {
+	errs := []error{
+		orDefault("PerMinute", &o.PerMinute, 120),
+		orDefault("Burst", &o.Burst, o.PerMinute),
+		orDefault("MaxBuckets", &o.MaxBuckets, 100_000),
+		orDefault("SharedTimeout", &o.SharedTimeout, 250*time.Millisecond),
+	}
+	o.Tools, o.Methods, o.TrustedProxies = maps.Clone(o.Tools), slices.Clone(o.Methods), slices.Clone(o.TrustedProxies)
+	for name, limit := range o.Tools {
+		if name == "" || limit.PerMinute <= 0 {
+			errs = append(errs, fmt.Errorf("option Tools[%q] needs a tool's name and a positive PerMinute", name))
+		}
+		errs = append(errs, orDefault(fmt.Sprintf("Tools[%q].Burst", name), &limit.Burst, limit.PerMinute))
+		o.Tools[name] = limit
+	}
+	if len(o.Methods) == 0 {
+		o.Methods = []string{methodCallTool}
+	}
+	if slices.Contains(o.Methods, "") || slices.Contains(o.Methods, "notifications/cancelled") {
+		errs = append(errs, errors.New(`option Methods has "" or notifications/cancelled: answers and cancellations are never limited`))
+	}
+	if slices.ContainsFunc(o.TrustedProxies, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		errs = append(errs, errors.New("option TrustedProxies has an invalid prefix"))
+	}
+	return errors.Join(errs...)
+}
+
+func orDefault[T int | time.Duration](name string, value *T, fallback T) error {
+	if *value < 0 {
+		return fmt.Errorf("option %s is %v: use a positive value, or zero for the default", name, *value)
+	}
+	*value = cmp.Or(*value, fallback)
+	return nil
+}

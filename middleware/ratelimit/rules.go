@@ -1,0 +1,64 @@
+package ratelimit
+
+import (
+	"slices"
+
+	"github.com/mcpsse/mcpsse/backend"
+)
+
+const methodCallTool = "tools/call"
+
+// rule is one allowance that every caller has. Rules come only from the options,
+// so a client cannot get another by making up a name.
+type rule struct {
+	Limit
+	tool string // "" for the general allowance
+}
+
+// charge is what a request takes from one allowance.
+type charge struct {
+	rule *rule
+	n    int
+}
+
+// rules decides which allowance a message counts toward.
+type rules struct {
+	methods []string
+	general *rule
+	tools   map[string]*rule
+}
+
+func newRules(options Options) rules {
+	r := rules{methods: options.Methods, general: &rule{Limit: Limit{options.PerMinute, options.Burst}}, tools: map[string]*rule{}}
+	for name, limit := range options.Tools {
+		r.tools[name] = &rule{Limit: limit, tool: name}
+	}
+	return r
+}
+
+// find returns nil for a message that does not count.
+func (r *rules) find(message *backend.Message) *rule {
+	if own := r.tools[message.Name]; own != nil && message.Method == methodCallTool {
+		return own
+	}
+	if slices.Contains(r.methods, message.Method) {
+		return r.general
+	}
+	return nil
+}
+
+// appendCharges adds one charge for each allowance that the messages count toward.
+func (r *rules) appendCharges(charges []charge, messages []backend.Message) []charge {
+	for i := range messages {
+		found := r.find(&messages[i])
+		if found == nil {
+			continue
+		}
+		if at := slices.IndexFunc(charges, func(c charge) bool { return c.rule == found }); at >= 0 {
+			charges[at].n++
+		} else {
+			charges = append(charges, charge{found, 1})
+		}
+	}
+	return charges
+}
