@@ -34,6 +34,7 @@ func pages(t *testing.T) map[string]string {
 
 // snippetImports are the packages that a snippet may name.
 var snippetImports = []string{
+	module + "middleware/ratelimit", module + "middleware/ratelimit/redislimit",
 	"context", "errors", "encoding/json", "fmt", "log", "log/slog", "net/http", "net/http/httptest", "sync", "time",
 	"github.com/gorilla/mux", "github.com/modelcontextprotocol/go-sdk/auth", "github.com/modelcontextprotocol/go-sdk/mcp",
 	module + "backend", module + "backend/gosdk", module + "deletes", module + "headers", module + "middleware", module + "origin",
