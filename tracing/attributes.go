@@ -30,6 +30,8 @@ const (
 	keyClientAddress   attribute.Key = "client.address"
 	keyClientPort      attribute.Key = "client.port"
 	keyQuery           attribute.Key = "url.query"
+	keyRoute           attribute.Key = "http.route"
+	keyHTTPStatus      attribute.Key = "http.response.status_code"
 )
 
 // Keys for which there is no convention.
@@ -37,6 +39,9 @@ const (
 	keyBatchSize  attribute.Key = "mcpsse.batch.size"
 	keyStreamKind attribute.Key = "mcpsse.stream.kind"
 	keyEndReason  attribute.Key = "mcpsse.session.end_reason"
+	keyStack      attribute.Key = "mcpsse.stack"
+	keyLayer      attribute.Key = "mcpsse.refusal.layer"
+	keyReason     attribute.Key = "mcpsse.refusal.reason"
 )
 
 // subject is what a message is about, in text that has been through the redactor.

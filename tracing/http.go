@@ -17,11 +17,13 @@ import (
 type httpSpans struct {
 	*sink
 	otelhttp func(http.Handler) http.Handler
-	tap      bool // messages get no spans of their own, so the HTTP span describes them
+	// metrics is nil where the middleware stands alone. Messages then get no
+	// spans of their own, so the HTTP span describes them.
+	metrics *metrics
 }
 
-func newHTTPSpans(s *sink, tap bool) *httpSpans {
-	return &httpSpans{sink: s, tap: tap, otelhttp: otelhttp.NewMiddleware("",
+func newHTTPSpans(s *sink, m *metrics) *httpSpans {
+	return &httpSpans{sink: s, metrics: m, otelhttp: otelhttp.NewMiddleware("",
 		otelhttp.WithTracerProvider(redactingProvider{s.tracers, s.redactor}),
 		otelhttp.WithMeterProvider(s.meters),
 		otelhttp.WithPropagators(headerPropagator{w3c, s.propagator}),
@@ -55,13 +57,14 @@ func (h *httpSpans) middleware(next http.Handler) http.Handler {
 // serve runs inside the span. The request is otelhttp's copy, and is passed on
 // as it is so that otelhttp sees the pattern that a later router sets.
 func (h *httpSpans) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	h.label(r)
 	span := trace.SpanFromContext(r.Context())
 	if !span.IsRecording() {
 		next.ServeHTTP(w, r)
 		return
 	}
 	var tap *jsonrpc.Tap
-	if h.tap && r.Method == http.MethodPost && r.Body != nil && r.Body != http.NoBody {
+	if h.metrics == nil && r.Method == http.MethodPost && r.Body != nil && r.Body != http.NoBody {
 		tap = &jsonrpc.Tap{ReadCloser: r.Body}
 		r.Body = tap
 	}
@@ -81,6 +84,20 @@ func (h *httpSpans) serve(w http.ResponseWriter, r *http.Request, next http.Hand
 		}
 	}()
 	next.ServeHTTP(w, r)
+}
+
+// label gives otelhttp's metrics the stack's name, and the route that it cannot find by itself.
+func (h *httpSpans) label(r *http.Request) {
+	if h.metrics != nil && h.stack.get() == "" && h.stack.set(h.text(routeName(r))) {
+		h.metrics.openSessions.refresh(r.Context())
+		h.metrics.streams.refresh(r.Context())
+	}
+	attrs := appendText(nil, keyStack, h.stack.get())
+	if r.Pattern == "" {
+		attrs = appendText(attrs, keyRoute, muxPath(r))
+	}
+	labeler, _ := otelhttp.LabelerFromContext(r.Context())
+	labeler.Add(attrs...)
 }
 
 func (h *httpSpans) describe(span trace.Span, body *jsonrpc.Body) {

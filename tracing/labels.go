@@ -65,11 +65,15 @@ func (l *labels) outcome(o outcome) outcome {
 	return o
 }
 
-func appendRevisionLabel(attrs []attribute.KeyValue, revision string) []attribute.KeyValue {
+func revisionLabel(revision string) string {
 	if _, ok := protocol.Lookup(revision); !ok && revision != "" {
-		revision = other
+		return other
 	}
-	return appendText(attrs, keyRevision, revision)
+	return revision
+}
+
+func appendRevisionLabel(attrs []attribute.KeyValue, revision string) []attribute.KeyValue {
+	return appendText(attrs, keyRevision, revisionLabel(revision))
 }
 
 // vocabulary learns the values that the backend has shown to be real.

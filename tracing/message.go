@@ -100,6 +100,7 @@ func (op *operation) end(ctx context.Context, o outcome) {
 		labels := &op.spans.labels
 		attrs := labels.subject(op.subject, o.evidence).appendTo(make([]attribute.KeyValue, 0, attributeRoom))
 		attrs = labels.outcome(o).appendTo(appendNetwork(appendRevisionLabel(attrs, op.revision), op.http))
+		attrs = appendText(attrs, keyStack, op.spans.stack.get())
 		op.duration.Record(ctx, time.Since(op.start).Seconds(), metric.WithAttributeSet(attribute.NewSet(attrs...)))
 	}
 	op.span.SetAttributes(o.appendTo(nil)...)

@@ -14,13 +14,15 @@ import (
 
 // metrics are the instruments beyond otelhttp's own.
 type metrics struct {
+	*sink
 	received, sent, sessions metric.Float64Histogram
-	streams                  metric.Int64UpDownCounter
-	replayed, lost           metric.Int64Counter
+	streams, openSessions    *level
+	replayed, lost, refusals metric.Int64Counter
+	reasons                  vocabulary
 }
 
-func newMetrics(provider metric.MeterProvider) (*metrics, error) {
-	meter := provider.Meter(scopeName)
+func newMetrics(s *sink) (*metrics, error) {
+	meter := s.meters.Meter(scopeName)
 	var errs []error
 	histogram := func(name, description string) metric.Float64Histogram {
 		h, err := meter.Float64Histogram(name, metric.WithDescription(description), metric.WithUnit("s"),
@@ -28,22 +30,28 @@ func newMetrics(provider metric.MeterProvider) (*metrics, error) {
 		errs = append(errs, err)
 		return h
 	}
-	events := func(name, description string) metric.Int64Counter {
-		c, err := meter.Int64Counter(name, metric.WithDescription(description), metric.WithUnit("{event}"))
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithDescription(description), metric.WithUnit(unit))
 		errs = append(errs, err)
 		return c
 	}
-	streams, err := meter.Int64UpDownCounter("mcpsse.streams.open",
-		metric.WithDescription("Event streams that are connected now."), metric.WithUnit("{stream}"))
-	m := &metrics{
-		received: histogram("mcp.server.operation.duration", "Time taken to handle a client's request or notification."),
-		sent:     histogram("mcp.client.operation.duration", "Time that a request to the client waited for its answer."),
-		sessions: histogram("mcp.server.session.duration", "Age of a session at its end."),
-		streams:  streams,
-		replayed: events("mcpsse.events.replayed", "Events sent to a client that had come back for them."),
-		lost:     events("mcpsse.events.lost", "Events dropped before the client had them."),
+	upDown := func(name, unit, description string) *level {
+		c, err := meter.Int64UpDownCounter(name, metric.WithDescription(description), metric.WithUnit(unit))
+		errs = append(errs, err)
+		return &level{counter: c, stack: &s.stack, series: map[streamLabels]levelSeries{}}
 	}
-	if err := errors.Join(append(errs, err)...); err != nil {
+	m := &metrics{
+		sink:         s,
+		received:     histogram("mcp.server.operation.duration", "Time taken to handle a client's request or notification."),
+		sent:         histogram("mcp.client.operation.duration", "Time that a request to the client waited for its answer."),
+		sessions:     histogram("mcp.server.session.duration", "Age of a session at its end."),
+		streams:      upDown("mcpsse.streams.open", "{stream}", "Event streams that are connected now."),
+		openSessions: upDown("mcpsse.sessions.open", "{session}", "Sessions opened less sessions ended. Sum it over all replicas."),
+		refusals:     counter("mcpsse.refusals", "{request}", "HTTP requests that a layer has refused."),
+		replayed:     counter("mcpsse.events.replayed", "{event}", "Events sent to a client that had come back for them."),
+		lost:         counter("mcpsse.events.lost", "{event}", "Events dropped before the client had them."),
+	}
+	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("option MeterProvider refused a metric: %w", err)
 	}
 	return m, nil
@@ -51,37 +59,51 @@ func newMetrics(provider metric.MeterProvider) (*metrics, error) {
 
 func (m *metrics) hooks() backend.Hooks {
 	return backend.Hooks{
+		// Open sessions have no label for the revision, which an HTTP+SSE session learns after it has opened.
+		SessionOpened:  func(ctx context.Context, _ backend.SessionInfo) { m.openSessions.add(ctx, streamLabels{}, 1) },
+		Refused:        m.refused,
 		SessionEnded:   m.sessionEnded,
-		StreamOpened:   func(ctx context.Context, s backend.StreamInfo) { count(ctx, m.streams, s, 1) },
-		StreamClosed:   func(ctx context.Context, s backend.StreamInfo) { count(ctx, m.streams, s, -1) },
-		EventsReplayed: func(ctx context.Context, s backend.StreamInfo, n int) { count(ctx, m.replayed, s, n) },
-		EventsLost:     func(ctx context.Context, s backend.StreamInfo, n int) { count(ctx, m.lost, s, n) },
+		StreamOpened:   func(ctx context.Context, s backend.StreamInfo) { m.streams.add(ctx, labelsOf(s), 1) },
+		StreamClosed:   func(ctx context.Context, s backend.StreamInfo) { m.streams.add(ctx, labelsOf(s), -1) },
+		EventsReplayed: func(ctx context.Context, s backend.StreamInfo, n int) { m.count(ctx, m.replayed, s, n) },
+		EventsLost:     func(ctx context.Context, s backend.StreamInfo, n int) { m.count(ctx, m.lost, s, n) },
 	}
 }
 
 func (m *metrics) sessionEnded(ctx context.Context, session backend.SessionInfo, reason backend.EndReason) {
+	m.openSessions.add(ctx, streamLabels{}, -1)
 	if !m.sessions.Enabled(ctx) {
 		return
 	}
 	attrs := []attribute.KeyValue{keyProtocol.String("http"), keyEndReason.String(string(reason))}
+	attrs = appendText(attrs, keyStack, m.stack.get())
 	age := max(time.Since(session.Created), 0) // another replica's clock may be ahead
 	m.sessions.Record(ctx, age.Seconds(), metric.WithAttributes(appendRevisionLabel(attrs, session.Revision)...))
 }
 
-// counter is either kind of counter.
-type counter interface {
-	Enabled(ctx context.Context) bool
-	Add(ctx context.Context, n int64, options ...metric.AddOption)
-}
-
-func count(ctx context.Context, c counter, stream backend.StreamInfo, n int) {
-	if !c.Enabled(ctx) {
+// refused has a bound on reasons although they should be few, since any plugin can give one.
+func (m *metrics) refused(ctx context.Context, refusal backend.RefusalInfo) {
+	if !m.refusals.Enabled(ctx) {
 		return
 	}
+	attrs := []attribute.KeyValue{
+		keyLayer.String(m.name(refusal.Layer)),
+		keyReason.String(m.reasons.label(m.name(refusal.Reason), succeeded)),
+		keyHTTPStatus.Int(refusal.Status),
+	}
+	m.refusals.Add(ctx, 1, metric.WithAttributes(appendText(attrs, keyStack, m.stack.get())...))
+}
+
+func (m *metrics) count(ctx context.Context, c metric.Int64Counter, stream backend.StreamInfo, n int) {
+	if c.Enabled(ctx) {
+		c.Add(ctx, int64(n), labelsOf(stream).option(m.stack.get()))
+	}
+}
+
+func labelsOf(stream backend.StreamInfo) streamLabels {
 	kind := "call"
 	if stream.Listening {
 		kind = "listening"
 	}
-	attrs := appendRevisionLabel([]attribute.KeyValue{keyStreamKind.String(kind)}, stream.Revision)
-	c.Add(ctx, int64(n), metric.WithAttributes(attrs...))
+	return streamLabels{kind, revisionLabel(stream.Revision)}
 }

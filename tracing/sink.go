@@ -18,6 +18,7 @@ type sink struct {
 	propagator
 	tracers trace.TracerProvider
 	meters  metric.MeterProvider
+	stack   stackName
 
 	tracersOff, metersOff func() bool
 }
@@ -29,6 +30,7 @@ func newSink(options Options) *sink {
 		tracers:    options.TracerProvider,
 		meters:     options.MeterProvider,
 	}
+	s.stack.set(s.name(options.Name))
 	if s.tracers == nil {
 		s.tracers = otel.GetTracerProvider()
 	}

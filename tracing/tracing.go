@@ -33,13 +33,16 @@ type Options struct {
 	// RevealSessionID puts session ids on spans in place of their digests.
 	// Whoever reads the spans can then use any session that has no owner.
 	RevealSessionID bool
+	// Name is the label mcpsse.stack of every metric. In a stack the default is the
+	// route of its first request, so name a stack that is mounted at several.
+	Name string
 }
 
 // New returns a middleware for any MCP handler. It makes a span of each HTTP
 // request and adds the MCP attributes of the message that the handler has read.
 // It never reads a body itself.
 func New(options Options) (func(http.Handler) http.Handler, error) {
-	return newHTTPSpans(newSink(options), true).middleware, nil
+	return newHTTPSpans(newSink(options), nil).middleware, nil
 }
 
 // Instruments are the three parts that observe the core. The middleware package
@@ -50,7 +53,7 @@ type Instruments struct {
 	// Wrap makes a span of each message from a client, and of each request to
 	// the client in the course of one, and measures how long they take.
 	Wrap func(backend.Handler) backend.Handler
-	// Hooks measure sessions, open streams, and replayed and lost events.
+	// Hooks measure sessions, open streams, replayed and lost events, and refusals.
 	Hooks backend.Hooks
 }
 
@@ -58,12 +61,12 @@ type Instruments struct {
 // provider refuses a metric.
 func NewInstruments(options Options) (Instruments, error) {
 	s := newSink(options)
-	m, err := newMetrics(s.meters)
+	m, err := newMetrics(s)
 	if err != nil {
 		return Instruments{}, err
 	}
 	return Instruments{
-		Middleware: newHTTPSpans(s, false).middleware,
+		Middleware: newHTTPSpans(s, m).middleware,
 		Wrap:       newMessageSpans(s, m).wrap,
 		Hooks:      m.hooks(),
 	}, nil

@@ -23,7 +23,7 @@ var mayImport = map[string][]string{
 	"middleware/oauth": {"middleware", "backend", "github.com/go-jose/go-jose/v4", "github.com/go-jose/go-jose/v4/jwt", "github.com/rs/cors", "golang.org/x/time/rate"},
 	"headers":          {},
 	"deletes":          {},
-	"tracing":          {"backend", "go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/"},
+	"tracing":          {"backend", "github.com/gorilla/mux", "go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp", "go.opentelemetry.io/otel", "go.opentelemetry.io/otel/"},
 	"ssehandler":       {"store", "backend"},
 	"store":            {},
 	"store/redisstore": {"store", "github.com/redis/go-redis/v9"},
