@@ -40,6 +40,7 @@ var snippetImports = []string{
 	module + "backend", module + "backend/gosdk", module + "deletes", module + "headers", module + "middleware", module + "origin",
 	module + "ssehandler", module + "store", module + "store/redisstore", module + "tracing", "github.com/redis/go-redis/v9",
 	module + "middleware/access", module + "middleware/audit",
+	module + "middleware/oauth",
 }
 
 // snippetScope is what a snippet may take as given.

@@ -94,7 +94,7 @@ func StartAt(t testing.TB, path, metadataPath string) *Issuer {
 func (i *Issuer) KeySet() jose.JSONWebKeySet {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	var set jose.JSONWebKeySet
+	set := jose.JSONWebKeySet{Keys: []jose.JSONWebKey{}}
 	for _, key := range i.keys {
 		set.Keys = append(set.Keys, jose.JSONWebKey{Key: key.Private.Public(), KeyID: key.ID, Algorithm: key.Method.Alg(), Use: "sig"})
 	}
