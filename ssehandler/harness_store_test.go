@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpsse/mcpsse/store"
 )
@@ -14,6 +15,9 @@ var errOutage = errors.New("the store is down")
 // faultyStore is one replica's way to the real store, which a test can break.
 type faultyStore struct {
 	store.Store
+	store.OwnerIndex
+	// skew is how far the store's clock is ahead of the replica's.
+	skew time.Duration
 	// deaf drops every signal.
 	deaf atomic.Bool
 	// signal hands the replica a signal, deaf or not.
@@ -145,4 +149,19 @@ func (f *faultyStore) Release(ctx context.Context, cursor store.Cursor) error {
 		return err
 	}
 	return f.Store.Release(ctx, cursor)
+}
+
+func (f *faultyStore) MarkBusy(ctx context.Context, id, token string, ttl time.Duration) error {
+	if err := f.fault("MarkBusy"); err != nil {
+		return err
+	}
+	return f.OwnerIndex.MarkBusy(ctx, id, token, ttl)
+}
+
+func (f *faultyStore) Now(ctx context.Context) (time.Time, error) {
+	if err := f.fault("Now"); err != nil {
+		return time.Time{}, err
+	}
+	now, err := f.OwnerIndex.Now(ctx)
+	return now.Add(f.skew), err
 }

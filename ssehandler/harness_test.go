@@ -38,6 +38,8 @@ type setup struct {
 	// Options go to every replica. The cluster sets Store and Logger, and adds to Hooks.
 	Options ssehandler.Options
 	Memory  store.MemoryOptions
+	// Store, if set, opens each replica's store in place of the cluster's memory. It must be a store.OwnerIndex.
+	Store func() store.Store
 	// Backend makes a replica's backend from the script, to add methods or optional interfaces.
 	Backend func(*script) backend.Handler
 	// Front is put before deletes and the handler.
@@ -90,6 +92,10 @@ func startOn(t *testing.T, s setup, pipes pipeNetwork) *cluster {
 func (c *cluster) startReplica(t *testing.T, s setup, pipes pipeNetwork) *replica {
 	t.Helper()
 	r := &replica{store: &faultyStore{Store: c.memory}}
+	if s.Store != nil {
+		r.store.Store = s.Store()
+	}
+	r.store.OwnerIndex = r.store.Store.(store.OwnerIndex)
 	options := s.Options
 	options.Store, options.Logger = r.store, c.logger()
 	options.Hooks = append(options.Hooks[:len(options.Hooks):len(options.Hooks)], c.hooks())

@@ -11,7 +11,12 @@ const fenceSuffix = ":fence"
 
 // sharedKeys returns the keys of shared.lua, in its order. No session id can be "shared".
 func sharedKeys(prefix string) []string {
-	return appendKeys(nil, prefix+":{shared}", ":sessions", ":published", ":tokens", fenceSuffix)
+	return appendKeys(nil, prefix+":{shared}", ":sessions", ":published", ":tokens", ":owned", ":owners", ":unindexed", fenceSuffix)
+}
+
+// lockKeys returns the keys of lock.lua. No session id has a colon.
+func lockKeys(prefix, owner string) []string {
+	return appendKeys(nil, prefix+":{owner:"+owner+"}", fenceSuffix)
 }
 
 // streamKeys returns the keys of a session, its listening stream and the given

@@ -57,6 +57,8 @@ type Store struct {
 	id       string // tells this value's tokens and channel from those of other replicas
 	tokens   atomic.Uint64
 
+	repairs repairs
+
 	allChannel, ownChannel string
 
 	mu          sync.RWMutex // held for reading while a signal is delivered
@@ -88,6 +90,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 	}
 	s := &Store{options: options, id: protocol.Random(8)}
 	s.pipeline = pipeline{client: client, timeout: options.Timeout, wake: s.wakeHere, lanes: map[laneID]*lane{}}
+	s.repairs.turn = make(chan struct{}, 1)
 	s.allChannel = options.Prefix + ":signals"
 	s.ownChannel = s.allChannel + ":" + s.id
 	if err := s.pipeline.one(ctx, s.shared("check")).err; err != nil {

@@ -25,8 +25,8 @@ const (
 
 // Lua has no imports, so a script is its file behind those that it builds on.
 var (
-	sharedScript       = join(evenFull, "clock", "shared")
-	sharedGrowthScript = join(needsRoom, "clock", "shared")
+	sharedScript       = join(evenFull, "clock", "owners", "shared")
+	sharedGrowthScript = join(needsRoom, "clock", "owners", "shared")
 	createScript       = join(needsRoom, "clock", "session", "era", "create")
 	loadScript         = join(evenFull, "clock", "session", "era", "load")
 	updateScript       = join(needsRoom, "clock", "session", "era", "update")
@@ -69,6 +69,7 @@ var statusErrors = map[string]error{
 	"settled":  store.ErrSettled,
 	"ahead":    store.ErrAhead,
 	"replaced": store.ErrReplaced,
+	"busy":     store.ErrBusy,
 
 	"rolledback": store.ErrRolledBack,
 	// To a reader this is an outage, so it waits.

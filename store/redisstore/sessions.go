@@ -21,7 +21,7 @@ func (s *Store) Create(ctx context.Context, session store.Session, limit int) er
 	ttl := milliseconds(session.TTL)
 	replies := s.pipeline.all(ctx,
 		s.onSession(createScript, session.ID, session.Owner, ttl, session.Data),
-		s.sharedGrowth("add", session.ID, ttl, limit))
+		s.sharedGrowth("add", session.ID, ttl, limit, session.Owner))
 	if replies[0].err == nil && replies[1].err != nil {
 		s.pipeline.one(context.WithoutCancel(ctx), s.deletion(session.ID, "live"))
 	}
@@ -60,7 +60,11 @@ func (s *Store) deletion(id, sort string) invocation {
 
 // Delete implements [store.Sessions].
 func (s *Store) Delete(ctx context.Context, id string) (store.Session, error) {
-	r := s.pipeline.one(ctx, s.deletion(id, "live"))
+	return s.delete(ctx, id, s.deletion(id, "live"))
+}
+
+func (s *Store) delete(ctx context.Context, id string, deletion invocation) (store.Session, error) {
+	r := s.pipeline.one(ctx, deletion)
 	if r.status == "ok" || r.status == "notfound" {
 		s.pipeline.one(context.WithoutCancel(ctx), s.shared("remove", id))
 	}
@@ -71,12 +75,15 @@ func (s *Store) Delete(ctx context.Context, id string) (store.Session, error) {
 func (s *Store) DeleteExpired(ctx context.Context) (expired []store.Session, err error) {
 	for more := true; more && len(expired) == 0 && err == nil; {
 		r := s.pipeline.one(ctx, s.shared("due", batchSize))
-		ids := r.texts()
+		ids, sign := r.texts(), r.text()
 		if r.err != nil {
 			return nil, r.err
 		}
 		expired, err = s.sweep(ctx, ids)
 		more = len(ids) == batchSize
+		if sign != "" && err == nil && len(expired) == 0 { // the hooks of expired sessions come first
+			err = s.repairIndex(ctx, sign, time.Now().Add(-sweepRepairPause))
+		}
 	}
 	return expired, err
 }

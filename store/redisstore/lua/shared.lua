@@ -6,8 +6,11 @@
 local formatKey = KEYS[1]
 local indexKey, publishedKey, tokensKey = KEYS[2], KEYS[3], KEYS[4]
 
--- The marker and the index go a week after the last replica has.
+-- The indexes go a week after the last replica has.
 local LIFE = 604800000
+-- Releases without the index by owner give the marker LIFE with each new session and each
+-- sweep. This one gives it a day more, and so can tell whether one of them has been here since.
+local MARKER_LIFE = LIFE + 86400000
 -- How long, and how many, broadcasts wait for a subscriber that is cut off.
 local PUBLISHED_LIFE, PUBLISHED_COUNT = 300000, 10000
 
@@ -15,24 +18,22 @@ local format = redis.call('GET', formatKey)
 if format and format ~= FORMAT then return {'format', format} end
 
 local function keepAlive()
-  if format then
-    redis.call('PEXPIRE', formatKey, LIFE)
-  else
-    redis.call('SET', formatKey, FORMAT, 'PX', LIFE)
-  end
+  local left = redis.call('PTTL', formatKey)
+  if left <= LIFE or left > MARKER_LIFE then noteUnindexed() end
+  redis.call('SET', formatKey, FORMAT, 'PX', MARKER_LIFE)
+  expireOwners(LIFE)
   redis.call('PEXPIRE', indexKey, LIFE)
 end
-
-local operations = {}
 
 function operations.check()
   keepAlive()
   return {'ok'}
 end
 
-function operations.add(id, ttl, limit)
+function operations.add(id, ttl, limit, owner)
   if not redis.call('ZSCORE', indexKey, id) and redis.call('ZCARD', indexKey) >= tonumber(limit) then return {'full'} end
   redis.call('ZADD', indexKey, now + ttl, id)
+  if owner ~= '' then index(id, owner) end
   keepAlive()
   return {'ok'}
 end
@@ -49,12 +50,27 @@ end
 
 function operations.remove(id)
   redis.call('ZREM', indexKey, id)
+  unindex(id)
   return {'ok'}
 end
 
 function operations.due(count)
   keepAlive()
-  return {'ok', redis.call('ZRANGE', indexKey, '-inf', now, 'BYSCORE', 'LIMIT', 0, count)}
+  return {'ok', redis.call('ZRANGE', indexKey, '-inf', now, 'BYSCORE', 'LIMIT', 0, count), unindexed()}
+end
+
+function operations.owned(owner)
+  keepAlive()
+  return {'ok', unindexed(), ownedBy(owner)}
+end
+
+-- ARGV goes on: the id and the owner of each session
+function operations.index()
+  for i = 2, #ARGV, 2 do
+    if redis.call('ZSCORE', indexKey, ARGV[i]) then index(ARGV[i], ARGV[i + 1]) end
+  end
+  keepAlive()
+  return {'ok'}
 end
 
 function operations.scan(cursor, count)
