@@ -23,6 +23,7 @@ type Hooks struct {
 	// EventsReplayed fires when n events that were waiting go out to a client that has come back.
 	EventsReplayed func(ctx context.Context, stream StreamInfo, n int)
 	// EventsLost fires when n events were dropped, for a limit or because the session ended, before the client had them.
+	// It also fires, with n of 1, for a stream whose store may have lost writes.
 	EventsLost func(ctx context.Context, stream StreamInfo, n int)
 	// MessageSent fires once for each message that is handed to the transport for a
 	// client, however often it is then replayed or copied. It runs on the sender's

@@ -6,7 +6,6 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,12 +13,12 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gorilla/mux"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/mcpsse/mcpsse/backend/gosdk"
 	"github.com/mcpsse/mcpsse/middleware"
@@ -34,46 +33,6 @@ func main() {
 	}
 }
 
-type config struct {
-	addr    string
-	redis   string
-	options middleware.Options
-}
-
-func parseFlags(args []string) config {
-	var c config
-	core, origin := &c.options.Core, &c.options.Origin
-	flags := flag.NewFlagSet("full", flag.ExitOnError)
-	flags.StringVar(&c.addr, "addr", "127.0.0.1:8081", "the `address` to listen on")
-	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
-	flags.BoolVar(&core.Sessionless, "sessionless", false, "keep no sessions, as a serverless host needs: no GET, no resumption and no requests to the client")
-	flags.Func("allow-origin", "the `origins` of web pages that may connect, separated by commas (default: loopback)", appendTo(&origin.AllowedOrigins))
-	flags.Func("allow-host", "the `hosts` by which clients may name this server, separated by commas (default: loopback)", appendTo(&origin.AllowedHosts))
-	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
-	flags.DurationVar(&core.IdleTimeout, "idle-timeout", 5*time.Minute, "the silence after which the stream of a session that has not initialized is closed")
-	flags.DurationVar(&core.Retry, "retry", 5*time.Second, "how long clients are told to wait before they reconnect")
-	flags.DurationVar(&c.options.DrainDelay, "drain", 0, "how long to go on serving at shutdown while /healthz fails, for a load balancer to notice")
-	flags.DurationVar(&c.options.ShutdownTimeout, "grace", 30*time.Second, "how long running calls get to finish at shutdown")
-	_ = flags.Parse(args)                                                                                             // exits on an error
-	c.options.DrainDelay, c.options.ShutdownTimeout = max(c.options.DrainDelay, 0), max(c.options.ShutdownTimeout, 1) // a zero option would mean its default
-	if flags.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "full: unexpected argument %q: see -h\n", flags.Arg(0))
-		os.Exit(2)
-	}
-	return c
-}
-
-func appendTo(list *[]string) func(string) error {
-	return func(value string) error {
-		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item != "" {
-				*list = append(*list, item)
-			}
-		}
-		return nil
-	}
-}
-
 // run serves until ctx ends, and then until the running calls have.
 func run(ctx context.Context, c config, out io.Writer) error {
 	provider, err := newTracerProvider(ctx)
@@ -85,23 +44,30 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		defer flushTraces(provider)
 	}
 
+	var client *redis.Client
 	if c.redis != "" {
-		client, store, err := openRedis(ctx, c.redis)
-		if err != nil {
+		if client, c.options.Core.Store, err = openRedis(ctx, c.redis); err != nil {
 			return fmt.Errorf("-redis: %w", err)
 		}
-		defer client.Close()
-		c.options.Core.Store = store
+		defer func() { _ = client.Close() }() // the process is ending
+	}
+
+	router := mux.NewRouter()
+	if err := c.policy.protect(ctx, &c.options, router); err != nil {
+		return err
+	}
+	plugins, err := c.policy.plugins(client)
+	if err != nil {
+		return err
 	}
 
 	server := mcp.NewServer(&mcp.Implementation{Name: "mcpsse-full", Version: "1.0.0"}, nil)
-	stack, err := middleware.New(gosdk.New(server), c.options)
+	stack, err := middleware.New(gosdk.New(server), c.options, middleware.Use(plugins...))
 	if err != nil {
 		return err
 	}
 	addTools(server, stack)
 
-	router := mux.NewRouter()
 	// Each spelling is a route of its own, since a redirect would drop Authorization.
 	for _, path := range []string{"/mcp", "/mcp/", "/mcp/sse", "/mcp/sse/"} {
 		router.Handle(path, stack)

@@ -1,47 +1,84 @@
-// Command plugins adds a plugin of its own to the stack, an allow-list of tools,
-// and replaces the built-in tracing with a line of log for each message.
+// Command plugins is a company's server: OAuth, access by tool, a rate limit and
+// an audit trail from the plugins that ship with mcpsse, and one plugin of its own.
 package main
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"os/signal"
 	"slices"
-	"time"
+	"syscall"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/backend/gosdk"
 	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/middleware/access"
+	"github.com/mcpsse/mcpsse/middleware/audit"
+	"github.com/mcpsse/mcpsse/middleware/oauth"
+	"github.com/mcpsse/mcpsse/middleware/ratelimit"
 )
 
 func main() {
 	addr := flag.String("addr", "127.0.0.1:8084", "the `address` to listen on")
+	issuer := flag.String("issuer", "", "the `URL` of the OAuth issuer")
 	flag.Parse()
-
-	stack, err := newStack(slog.Default())
-	if err != nil {
-		log.Fatal(err)
-	}
-	handler := http.NewServeMux()
-	handler.Handle("/mcp", stack)
-
 	listener, err := net.Listen("tcp", *addr)
 	if err != nil {
 		log.Fatal(err)
 	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	fmt.Printf("Serving MCP at http://%s/mcp\n", listener.Addr())
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-	log.Fatal(server.Serve(listener))
+	if err := serve(ctx, listener, *issuer, slog.Default()); err != nil {
+		log.Fatal(err)
+	}
 }
 
-func newStack(logger *slog.Logger) (*middleware.Stack, error) {
+func serve(ctx context.Context, listener net.Listener, issuer string, logger *slog.Logger) error {
+	guard, errGuard := oauth.New(ctx, oauth.Options{Issuer: issuer, Resource: "http://" + listener.Addr().String() + "/mcp"})
+	trail, errTrail := audit.New(audit.Options{Logger: logger})
+	limit, errLimit := ratelimit.New(ratelimit.Options{PerMinute: 120})
+	rules, errRules := access.New(access.Options{ToolScopes: map[string][]string{"erase": {"crm:write"}}})
+	if err := errors.Join(errGuard, errTrail, errLimit, errRules); err != nil {
+		return err
+	}
+	stack, err := middleware.New(gosdk.New(newServer()), middleware.Options{Auth: guard.Middleware},
+		middleware.Use(trail, limit, rules, staffOnly))
+	if err != nil {
+		return err
+	}
+	router := http.NewServeMux()
+	router.Handle("/mcp", stack)
+	router.Handle(guard.MetadataPath(), guard.Metadata())
+	return middleware.Serve(ctx, &http.Server{Handler: router}, listener, stack)
+}
+
+// staffOnly is the company's own rule: a guest may look around, but call no tool.
+var staffOnly = middleware.Plugin{Name: "staff-only", Middleware: func(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		messages, ok := middleware.Messages(w, r)
+		if !ok {
+			return
+		}
+		calls := slices.ContainsFunc(messages, func(m backend.Message) bool { return m.Method == "tools/call" })
+		if calls && backend.CallerFrom(r.Context()).Claims["staff"] != true {
+			middleware.Refuse(w, r, middleware.Refusal{Message: "only staff may call tools", Reason: "not_staff"})
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}}
+
+func newServer() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "plugins", Version: "1.0.0"}, nil)
 	for _, name := range []string{"read", "erase"} {
 		mcp.AddTool(server, &mcp.Tool{Name: name, Description: "Pretends to " + name + "."},
@@ -49,60 +86,5 @@ func newStack(logger *slog.Logger) (*middleware.Stack, error) {
 				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done"}}}, nil, nil
 			})
 	}
-	return middleware.New(gosdk.New(server), middleware.Options{},
-		middleware.After(middleware.Headers, allowTools("read")),
-		middleware.Replace(middleware.Tracing, logMessages(logger)),
-	)
-}
-
-// allowTools hides all tools but the named ones. It wraps the backend and not
-// the HTTP handler, so it sees each message alike in every revision and in batches.
-func allowTools(names ...string) middleware.Plugin {
-	return middleware.Plugin{Name: "allow-tools", Wrap: func(next backend.Handler) backend.Handler {
-		return backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
-			if req.Method == "tools/call" && !slices.Contains(names, req.Name) {
-				return nil, &backend.Error{Code: backend.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q", req.Name)}
-			}
-			result, err := next.Handle(ctx, req)
-			if err != nil || req.Method != "tools/list" {
-				return result, err
-			}
-			return keepTools(result, names)
-		})
-	}}
-}
-
-// keepTools filters a result of tools/list. What it does not read stays raw, so
-// cursors, schemas and the members of later revisions pass unchanged.
-func keepTools(result json.RawMessage, names []string) (json.RawMessage, error) {
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(result, &members); err != nil {
-		return nil, err
-	}
-	var tools []map[string]json.RawMessage
-	if err := json.Unmarshal(members["tools"], &tools); err != nil {
-		return nil, err
-	}
-	kept, err := json.Marshal(slices.DeleteFunc(tools, func(tool map[string]json.RawMessage) bool {
-		var name string
-		return json.Unmarshal(tool["name"], &name) != nil || !slices.Contains(names, name)
-	}))
-	if err != nil {
-		return nil, err
-	}
-	members["tools"] = kept
-	return json.Marshal(members)
-}
-
-// logMessages has no name, and so takes that of the plugin it replaces. In the
-// place of tracing it is outermost, and sees what allowTools refuses.
-func logMessages(logger *slog.Logger) middleware.Plugin {
-	return middleware.Plugin{Wrap: func(next backend.Handler) backend.Handler {
-		return backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
-			start := time.Now()
-			result, err := next.Handle(ctx, req)
-			logger.InfoContext(ctx, "handled", "method", req.Method, "name", req.Name, "ok", err == nil, "took", time.Since(start))
-			return result, err
-		})
-	}}
+	return server
 }

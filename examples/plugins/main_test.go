@@ -4,50 +4,49 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
-	"net/http/httptest"
+	"net"
+	"net/http"
+	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/mcpsse/mcpsse/internal/testkit/issuertest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func TestOnlyAllowedToolsAreListedAndCalled(t *testing.T) {
-	for _, revision := range []string{"2024-11-05", "2025-11-25", "2026-07-28"} {
-		t.Run(revision, func(t *testing.T) {
-			var logged bytes.Buffer
-			stack, err := newStack(slog.New(slog.NewTextHandler(&logged, nil)))
-			require.NoError(t, err)
-			server := httptest.NewServer(stack)
-			t.Cleanup(func() {
-				assert.NoError(t, stack.Shutdown(context.Background()))
-				server.Close()
-				assert.Contains(t, logged.String(), "method=tools/call name=read ok=true")
-				assert.Contains(t, logged.String(), "method=tools/call name=erase ok=false")
-			})
+func TestEachPluginHasItsSay(t *testing.T) {
+	issuer := issuertest.Start(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	var trail bytes.Buffer
+	ctx, stop := context.WithCancel(t.Context())
+	served := make(chan error, 1)
+	go func() { served <- serve(ctx, listener, issuer.URL, slog.New(slog.NewTextHandler(&trail, nil))) }()
 
-			var transport mcp.Transport = &mcp.StreamableClientTransport{Endpoint: server.URL}
-			if revision == "2024-11-05" {
-				transport = &mcp.SSEClientTransport{Endpoint: server.URL}
-			}
-			client := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil)
-			session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: revision})
-			require.NoError(t, err)
-			defer func() { _ = session.Close() }()
-
-			list, err := session.ListTools(t.Context(), nil)
-			require.NoError(t, err)
-			require.Len(t, list.Tools, 1)
-			assert.Equal(t, "read", list.Tools[0].Name)
-
-			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "read"})
-			require.NoError(t, err)
-			assert.False(t, result.IsError)
-			_, err = session.CallTool(t.Context(), &mcp.CallToolParams{Name: "erase"})
-			assert.ErrorContains(t, err, `unknown tool "erase"`)
-		})
+	resource := "http://" + listener.Addr().String() + "/mcp"
+	call := func(token, tool string) int {
+		r := mcptest.NewClient(t, resource).With("Authorization", "Bearer "+token).Stateless("1", "tools/call", `{"name":"`+tool+`"}`)
+		r.Text()
+		return r.StatusCode
 	}
+	staff := func(scopes ...string) string {
+		claims := issuer.Claims(resource, "ann", scopes...)
+		claims["staff"] = true
+		return issuer.Key().Sign(t, claims, nil)
+	}
+	assert.Equal(t, http.StatusUnauthorized, call("forged", "read"))
+	assert.Equal(t, http.StatusForbidden, call(issuer.Token(resource, "guest"), "read"))
+	assert.Equal(t, http.StatusOK, call(staff(), "read"))
+	assert.Equal(t, http.StatusForbidden, call(staff(), "erase"))
+	assert.Equal(t, http.StatusOK, call(staff("crm:write"), "erase"))
+
+	stop()
+	require.NoError(t, <-served)
+	assert.Equal(t, 5, strings.Count(trail.String(), "\n"), trail.String())
+	assert.Contains(t, trail.String(), "not_staff")
 }

@@ -24,6 +24,7 @@ type conn struct {
 	tcp    *net.TCPConn
 	reader *bufio.Reader
 	body   bytes.Buffer
+	auth   []string // the headers that the server wants with each request
 }
 
 func (r *run) dial() (*conn, error) {
@@ -32,6 +33,9 @@ func (r *run) dial() (*conn, error) {
 		return nil, err
 	}
 	c := &conn{tcp: tcp.(*net.TCPConn), reader: bufio.NewReader(tcp)}
+	if r.server == serverPlugins {
+		c.auth = []string{credentials}
+	}
 	r.dialing.Lock()
 	defer r.dialing.Unlock()
 	r.conns = append(r.conns, c)
@@ -77,12 +81,12 @@ func (c *conn) roundTrip(req []byte) (http.Header, []byte, error) {
 
 // openSession returns the headers that name a new session.
 func (c *conn) openSession() ([]string, error) {
-	header, _, err := c.roundTrip(request("POST", "/mcp", nil, `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+
+	header, _, err := c.roundTrip(request("POST", "/mcp", c.auth, `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+
 		sessionRevision+`","capabilities":{},"clientInfo":{"name":"bench","version":"1.0.0"}}}`))
 	if err != nil {
 		return nil, err
 	}
-	session := []string{"Mcp-Session-Id: " + header.Get("Mcp-Session-Id"), "Mcp-Protocol-Version: " + sessionRevision}
+	session := append([]string{"Mcp-Session-Id: " + header.Get("Mcp-Session-Id"), "Mcp-Protocol-Version: " + sessionRevision}, c.auth...)
 	_, _, err = c.roundTrip(request("POST", "/mcp", session, `{"jsonrpc":"2.0","method":"notifications/initialized"}`))
 	return session, err
 }

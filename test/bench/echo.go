@@ -20,7 +20,7 @@ func (e echo) load(r *run) (func(time.Duration) error, error) {
 	text := echoText(e.size)
 	arguments := `{"text":"` + text + `"}`
 	statelessCall := request("POST", "/mcp",
-		[]string{"Mcp-Protocol-Version: " + statelessRevision, "Mcp-Method: tools/call", "Mcp-Name: echo"},
+		append([]string{"Mcp-Protocol-Version: " + statelessRevision, "Mcp-Method: tools/call", "Mcp-Name: echo"}, r.control.auth...),
 		toolCall("echo", arguments, `{"io.modelcontextprotocol/protocolVersion":"`+statelessRevision+`",`+
 			`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1.0.0"},"io.modelcontextprotocol/clientCapabilities":{}}`))
 	callers := make([]caller, e.connections)

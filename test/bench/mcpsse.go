@@ -36,6 +36,10 @@ func newMCPSSE(s settings) (subject, error) {
 		edits = nil
 		options.Tracing.TracerProvider = trace.NewTracerProvider(trace.WithBatcher(tracetest.NewNoopExporter()))
 		options.Tracing.MeterProvider = metric.NewMeterProvider(metric.WithReader(metric.NewManualReader()))
+	case serverPlugins:
+		if edits[0], err = allPlugins(ctx, &options); err != nil {
+			return subject{}, err
+		}
 	case serverRedis:
 		if options.Core.Store, err = redisstore.New(ctx, redis.NewClient(&redis.Options{Addr: s.redisAt}), redisstore.Options{}); err != nil {
 			return subject{}, err

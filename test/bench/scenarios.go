@@ -75,5 +75,8 @@ func (sc scenario) servers() []string {
 	if sc.kind != kindIdle && sc.kind != kindBroadcast { // those call no tool
 		servers = append(servers, serverStdJSON)
 	}
+	if sc.kind == kindSession || sc.kind == kindStateless {
+		servers = append(servers, serverPlugins)
+	}
 	return append(servers, serverTracing, serverRecording, serverRedis)
 }

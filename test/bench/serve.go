@@ -21,6 +21,7 @@ const (
 	serverStdJSON   = "mcpsse+stdjson"
 	serverTracing   = "mcpsse+tracing"
 	serverRecording = "mcpsse+recording"
+	serverPlugins   = "mcpsse+plugins"
 	serverRedis     = "mcpsse+redis"
 )
 
@@ -46,7 +47,7 @@ func newSubject(s settings, kind string) (subject, error) {
 		return newGoSDK(kind), nil
 	case serverMCPGo:
 		return newMCPGo(kind), nil
-	case serverMCPSSE, serverAdapter, serverStdJSON, serverTracing, serverRecording, serverRedis:
+	case serverMCPSSE, serverAdapter, serverStdJSON, serverTracing, serverRecording, serverPlugins, serverRedis:
 		return newMCPSSE(s)
 	}
 	return subject{}, fmt.Errorf("there is no server %q", s.serve)

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/mcpsse/mcpsse/middleware"
+)
+
+type config struct {
+	addr    string
+	redis   string
+	policy  policy
+	options middleware.Options
+}
+
+func parseFlags(args []string) config {
+	var c config
+	core, origin := &c.options.Core, &c.options.Origin
+	flags := flag.NewFlagSet("full", flag.ExitOnError)
+	flags.StringVar(&c.addr, "addr", "127.0.0.1:8081", "the `address` to listen on")
+	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
+	flags.BoolVar(&core.Sessionless, "sessionless", false, "keep no sessions, as a serverless host needs: no GET, no resumption and no requests to the client")
+	flags.Func("allow-origin", "the `origins` of web pages that may connect, separated by commas (default: loopback)", appendTo(&origin.AllowedOrigins))
+	flags.Func("allow-host", "the `hosts` by which clients may name this server, separated by commas (default: loopback)", appendTo(&origin.AllowedHosts))
+	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
+	flags.DurationVar(&core.IdleTimeout, "idle-timeout", 5*time.Minute, "the silence after which the stream of a session that has not initialized is closed")
+	flags.DurationVar(&core.Retry, "retry", 5*time.Second, "how long clients are told to wait before they reconnect")
+	flags.DurationVar(&c.options.DrainDelay, "drain", 0, "how long to go on serving at shutdown while /healthz fails, for a load balancer to notice")
+	flags.DurationVar(&c.options.ShutdownTimeout, "grace", 30*time.Second, "how long running calls get to finish at shutdown")
+	flags.IntVar(&core.MaxOwnerSessions, "sessions-per-user", 0, "the most sessions that one user may have (default: no limit)")
+	flags.DurationVar(&core.CallTimeout, "call-timeout", 0, "how long a call may take before it gets an error (default: no limit)")
+	c.policy.addFlags(flags)
+	_ = flags.Parse(args)                                                                                             // exits on an error
+	c.options.DrainDelay, c.options.ShutdownTimeout = max(c.options.DrainDelay, 0), max(c.options.ShutdownTimeout, 1) // a zero option would mean its default
+	if flags.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "full: unexpected argument %q: see -h\n", flags.Arg(0))
+		os.Exit(2)
+	}
+	return c
+}
+
+func appendTo(list *[]string) func(string) error {
+	return func(value string) error {
+		for item := range strings.SplitSeq(value, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				*list = append(*list, item)
+			}
+		}
+		return nil
+	}
+}
