@@ -2,9 +2,9 @@
 //
 // The transport owns HTTP, sessions, streams and resumption. A backend owns what
 // the messages mean: it implements [Handler], and may add [SessionKeeper],
-// [OwnerNamer], [CallerSharer], [RevisionLister], [ParamDeclarer] and [Shutdowner].
-// Those are read from the backend that the stack is given, and from behind each
-// [Wrapper] in it.
+// [OwnerNamer], [CallerSharer], [RevisionLister], [ParamDeclarer], [Pinner] and
+// [Shutdowner]. Those are read from the backend that the stack is given, and from
+// behind each [Wrapper] in it.
 package backend
 
 import (

@@ -49,6 +49,13 @@ type State struct {
 	Subscriptions []string
 }
 
+// Pinner is a backend whose sessions cannot move, because their state is in a
+// process or in memory. Other replicas forward their requests to the one that opened them.
+type Pinner interface {
+	// PinsSessions is called at start.
+	PinsSessions() bool
+}
+
 // SessionKeeper is a backend that keeps something for each session on each replica.
 type SessionKeeper interface {
 	// Attach is called when this replica takes up a session, new or from another

@@ -112,3 +112,6 @@ func (r *Refusal) Response(id []byte) []byte { return AppendError(nil, id, r.Cod
 
 // NoRoom refuses a request for which package budget has returned err.
 func NoRoom(err error) *Refusal { return Unavailable("%v: try again", err).Because("memory_full") }
+
+// Error lets a refusal pass through a backend's wrappers. The core then sends it with its status.
+func (r *Refusal) Error() string { return r.Message }

@@ -76,8 +76,8 @@ func (b *Backend) invoke(ctx context.Context, req *backend.Request, oneCall bool
 
 // failure returns what the client may know of an error, and logs the rest.
 func (b *Backend) failure(ctx context.Context, method string, err error) *jsonrpc.Refusal {
-	if refused, ok := errors.AsType[refusalError](err); ok {
-		return refused.Refusal
+	if refused, ok := errors.AsType[*jsonrpc.Refusal](err); ok {
+		return refused
 	}
 	if failure, _ := errors.AsType[*backend.Error](err); failure != nil {
 		return &jsonrpc.Refusal{Code: failure.Code, Message: failure.Message, Data: failure.Data}
@@ -91,11 +91,6 @@ func (b *Backend) failure(ctx context.Context, method string, err error) *jsonrp
 	return errInternal
 }
 
-// refusalError carries a refusal, with its HTTP status, out through the wrappers.
-type refusalError struct{ *jsonrpc.Refusal }
-
-func (e refusalError) Error() string { return e.Message }
-
 // handleAndRecord stands inside all wrappers, so that the session records what the backend has accepted.
 func (b *Backend) handleAndRecord(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
 	peer, isStored := req.Session.(*stream.Peer)
@@ -103,7 +98,7 @@ func (b *Backend) handleAndRecord(ctx context.Context, req *backend.Request) (js
 		return b.inner.Handle(ctx, req)
 	}
 	if refusal := peer.Session().Check(req); refusal != nil {
-		return nil, refusalError{refusal}
+		return nil, refusal
 	}
 	result, accepted, err := wrapping.Trace(ctx, b.inner, req)
 	if err != nil {
@@ -112,7 +107,7 @@ func (b *Backend) handleAndRecord(ctx context.Context, req *backend.Request) (js
 	if accepted.Method == protocol.MethodInitialize {
 		peer.Session().AcceptedInitialize.Store(accepted) // it is recorded later, with the revision of the final result
 	} else if refusal := peer.Session().Accept(accepted); refusal != nil {
-		return nil, refusalError{refusal}
+		return nil, refusal
 	}
 	return result, nil
 }

@@ -38,6 +38,9 @@ func (k *Keeper) Attach(r *http.Request, s backend.Session) *jsonrpc.Refusal {
 	}
 	err := errors.New("panic")
 	k.call("Attach", func() { err = k.backend.Attach(r, s) })
+	if refusal, ok := errors.AsType[*jsonrpc.Refusal](err); ok {
+		return new(*refusal)
+	}
 	if refused, _ := errors.AsType[*backend.Error](err); refused != nil {
 		return &jsonrpc.Refusal{Status: http.StatusBadRequest, Code: refused.Code, Message: refused.Message, Data: refused.Data}
 	}
