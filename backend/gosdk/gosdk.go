@@ -23,11 +23,8 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -35,8 +32,8 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/backend/gosdk/internal/sdkconn"
 	"github.com/mcpsse/mcpsse/backend/gosdk/internal/sdksession"
+	"github.com/mcpsse/mcpsse/backend/internal/adapter"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
-	"github.com/mcpsse/mcpsse/internal/shrinking"
 	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
@@ -51,7 +48,7 @@ func New(server *mcp.Server) backend.Handler {
 		panic("gosdk: the server is nil")
 	}
 	s := sdkconn.NewServer(server)
-	return &adapter{pick: func(*http.Request) *sdkconn.Server { return s }, revisions: s.Revisions()}
+	return &handler{pick: func(*http.Request) *sdkconn.Server { return s }, revisions: s.Revisions()}
 }
 
 // NewFunc is [New] with a server chosen by the request, as in
@@ -62,71 +59,50 @@ func New(server *mcp.Server) backend.Handler {
 // session it is called once or twice.
 func NewFunc(getServer func(*http.Request) *mcp.Server) backend.Handler {
 	servers := &sdkconn.ServerCache{}
-	return &adapter{
+	return &handler{
 		pick:      func(r *http.Request) *sdkconn.Server { return servers.Get(getServer(r)) },
 		revisions: mcp.SupportedProtocolVersions(),
 	}
 }
 
-// adapter passes each message to the state of its session, or to the server if it has none.
-type adapter struct {
-	pick        func(*http.Request) *sdkconn.Server // nil if there is no server for the request
-	revisions   []string
-	hasAttached atomic.Bool
-
-	mu     sync.RWMutex
-	states shrinking.Map[backend.Session, *sdksession.State]
+// handler passes each message to the state of its session, or to the server if it has none.
+type handler struct {
+	pick      func(*http.Request) *sdkconn.Server // nil if there is no server for the request
+	revisions []string
+	states    adapter.Sessions[sdksession.State]
 }
 
 var (
-	_ backend.SessionKeeper  = (*adapter)(nil)
-	_ backend.OwnerNamer     = (*adapter)(nil)
-	_ backend.CallerSharer   = (*adapter)(nil)
-	_ backend.RevisionLister = (*adapter)(nil)
-	_ backend.ParamDeclarer  = (*adapter)(nil)
+	_ backend.SessionKeeper  = (*handler)(nil)
+	_ backend.OwnerNamer     = (*handler)(nil)
+	_ backend.CallerSharer   = (*handler)(nil)
+	_ backend.RevisionLister = (*handler)(nil)
+	_ backend.ParamDeclarer  = (*handler)(nil)
 )
 
 var errNoServer = &backend.Error{Code: jsonrpc.CodeInvalidRequest, Message: "no server is available for this request"}
 
-func (a *adapter) Handle(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+func (h *handler) Handle(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
 	ctx, req, err := wrapping.Apply(ctx, req) // a wrapper may stand between the transport and the adapter
 	if err != nil {
 		return nil, err
 	}
 	if req.Session != nil {
-		state := a.state(req.Session)
-		if state == nil {
-			return nil, a.unknownSession(ctx)
+		state, err := h.states.Find(ctx, req.Session)
+		if err != nil {
+			return nil, err
 		}
 		return state.Handle(ctx, req)
 	}
-	s := a.pick(req.HTTP)
+	s := h.pick(req.HTTP)
 	if s == nil {
 		return nil, errNoServer
 	}
 	return s.Handle(ctx, req)
 }
 
-// unknownSession returns the error for a session that is not attached. Either it has been
-// detached, or a wrapper has hidden Attach from the transport.
-func (a *adapter) unknownSession(ctx context.Context) error {
-	switch {
-	case !a.hasAttached.Load():
-		return wrapping.ErrNotAttached
-	case ctx.Err() != nil:
-		return backend.ErrClosed
-	}
-	return fmt.Errorf("%w, or else %w", backend.ErrClosed, wrapping.ErrNotAttached) // Another stack may have attached the other sessions.
-}
-
-func (a *adapter) state(s backend.Session) *sdksession.State {
-	a.mu.RLock()
-	defer a.mu.RUnlock()
-	return a.states.Get(s)
-}
-
-func (a *adapter) Attach(r *http.Request, s backend.Session) error {
-	server := a.pick(r)
+func (h *handler) Attach(r *http.Request, s backend.Session) error {
+	server := h.pick(r)
 	if server == nil {
 		return errNoServer
 	}
@@ -134,45 +110,38 @@ func (a *adapter) Attach(r *http.Request, s backend.Session) error {
 	if err != nil {
 		return err
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.states.Set(s, state)
-	a.hasAttached.Store(true)
+	h.states.Add(s, state)
 	return nil
 }
 
-func (a *adapter) Sync(s backend.Session) {
-	if state := a.state(s); state != nil {
+func (h *handler) Sync(s backend.Session) {
+	if state := h.states.Get(s); state != nil {
 		state.Sync()
 	}
 }
 
-func (a *adapter) Detach(s backend.Session) {
-	a.mu.Lock()
-	state := a.states.Get(s)
-	a.states.Delete(s)
-	a.mu.Unlock()
-	if state != nil {
+func (h *handler) Detach(s backend.Session) {
+	if state := h.states.Remove(s); state != nil {
 		state.Close()
 	}
 }
 
-func (a *adapter) Owner(r *http.Request) string {
+func (h *handler) Owner(r *http.Request) string {
 	if token := auth.TokenInfoFromContext(r.Context()); token != nil {
 		return token.UserID
 	}
 	return ""
 }
 
-func (*adapter) ShareCaller(r *http.Request) *http.Request { return shareCaller(r) }
+func (*handler) ShareCaller(r *http.Request) *http.Request { return shareCaller(r) }
 
 // Revisions leaves out any that a newer SDK speaks and the transport does not.
-func (a *adapter) Revisions() []string {
-	return slices.DeleteFunc(slices.Clone(a.revisions), func(name string) bool { return !sdkconn.IsKnownRevision(name) })
+func (h *handler) Revisions() []string {
+	return slices.DeleteFunc(slices.Clone(h.revisions), func(name string) bool { return !sdkconn.IsKnownRevision(name) })
 }
 
-func (a *adapter) ParamHeaders(r *http.Request, tool string) map[string][]string {
-	if s := a.pick(r); s != nil {
+func (h *handler) ParamHeaders(r *http.Request, tool string) map[string][]string {
+	if s := h.pick(r); s != nil {
 		return s.ParamHeaders(r, tool)
 	}
 	return nil

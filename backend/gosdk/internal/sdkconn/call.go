@@ -11,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/internal/adapter"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
@@ -69,11 +70,7 @@ func (c *call) withClientSubscriptionID(object json.RawMessage) json.RawMessage 
 	if c.request.Method != protocol.MethodListen {
 		return object
 	}
-	meta := jsonrpc.Member(object, "_meta")
-	if jsonrpc.Member(meta, protocol.MetaSubscription) == nil {
-		return object
-	}
-	return jsonrpc.WithMember(object, "_meta", jsonrpc.WithMember(meta, protocol.MetaSubscription, c.request.ID))
+	return adapter.WithSubscriptionID(object, c.request.ID)
 }
 
 // usesSessionStream reports whether the call's messages now go to the session's stream. That is so

@@ -9,7 +9,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/backend/internal/adapter"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
@@ -62,10 +62,8 @@ func (s *Server) ParamHeaders(r *http.Request, name string) map[string][]string 
 	if known, ok := s.params.Load(name); ok && known.(*toolParams).tool == tool {
 		return known.(*toolParams).headers
 	}
-	params := &toolParams{tool: tool, headers: map[string][]string{}}
-	if schema, err := json.Marshal(tool.InputSchema); err == nil { // AddTool refuses a schema that cannot be marshalled.
-		params.collect(schema, nil)
-	}
+	schema, _ := json.Marshal(tool.InputSchema) // AddTool refuses a schema that cannot be marshalled.
+	params := &toolParams{tool: tool, headers: adapter.ParamHeaders(schema)}
 	s.params.Store(name, params)
 	return params.headers
 }
@@ -91,18 +89,6 @@ func (s *Server) findTool(r *http.Request, name string) *mcp.Tool {
 		if req.Params.Cursor = page.NextCursor; page.NextCursor == "" {
 			return nil
 		}
-	}
-}
-
-// collect records the headers that a schema declares. It descends only through "properties", as
-// the specification says.
-func (p *toolParams) collect(schema []byte, path []string) {
-	for name, property := range jsonrpc.Members(jsonrpc.Member(schema, "properties")) {
-		path := append(slices.Clip(path), string(name))
-		if header := jsonrpc.StringMember(property, "x-mcp-header"); header != "" {
-			p.headers[header] = path
-		}
-		p.collect(property, path)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/backend/internal/adapter"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
@@ -54,12 +54,12 @@ func (conn *Conn) send(ctx context.Context, message *sdkrpc.Request) error {
 	if conn.session == nil {
 		return sendWithoutSession(ctx, c, message)
 	}
-	if message.IsCall() && IsSessionless(conn.session) {
+	if message.IsCall() && adapter.IsOneCall(conn.session) {
 		return refuseRequest(ctx)
 	}
 	var to sender = conn.session
 	switch {
-	case c == nil && isChangeNotification(message.Method):
+	case c == nil && adapter.IsChange(message.Method):
 		return conn.session.NotifyOnce(ctx, message.Method, message.Params)
 	case c != nil && !c.usesSessionStream():
 		to = c.request.Client
@@ -75,7 +75,7 @@ func sendWithoutSession(ctx context.Context, c *call, message *sdkrpc.Request) e
 	switch {
 	case message.IsCall():
 		return refuseRequest(ctx)
-	case isChangeNotification(message.Method) && jsonrpc.Member(jsonrpc.Member(message.Params, "_meta"), protocol.MetaSubscription) == nil:
+	case adapter.IsChange(message.Method) && adapter.SubscriptionID(message.Params) == nil:
 		return nil // The client did not subscribe. The SDK assumes an older revision until it has seen a request.
 	case c == nil:
 		return backend.ErrClosed
@@ -110,16 +110,6 @@ func (conn *Conn) callOf(ctx context.Context) *call {
 	return conn.calls[0]
 }
 
-// isChangeNotification reports whether the SDK sends this notification to all its sessions. If
-// every replica makes the same change, a client must still get it only once.
-func isChangeNotification(method string) bool {
-	switch method {
-	case protocol.MethodToolsChanged, protocol.MethodPromptsChanged, protocol.MethodResourcesChanged, protocol.MethodResourceUpdated:
-		return true
-	}
-	return false
-}
-
 // callClient sends the SDK's request to the client, under an id that is unique across replicas,
 // and delivers the response under the SDK's id. It returns early if ctx or the session ends.
 func (conn *Conn) callClient(ctx context.Context, to sender, request *sdkrpc.Request) {
@@ -132,7 +122,3 @@ func (conn *Conn) callClient(ctx context.Context, to sender, request *sdkrpc.Req
 	}
 	_ = conn.deliver(ctx, response) // if that fails, the SDK has stopped waiting
 }
-
-// IsSessionless reports whether s lasts for one POST, as it does when the older
-// revisions are served without sessions.
-func IsSessionless(s backend.Session) bool { return s.ID() == "" }

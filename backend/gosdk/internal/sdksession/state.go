@@ -8,8 +8,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -17,7 +15,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/backend/gosdk/internal/sdkconn"
-	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/backend/internal/adapter"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
@@ -26,22 +24,15 @@ type State struct {
 	server  *sdkconn.Server
 	session backend.Session
 	token   atomic.Pointer[auth.TokenInfo] // the latest, for the handlers of replayed subscriptions
-	conn    atomic.Pointer[sdkconn.Conn]   // nil until there is something to tell the SDK
+	conn    atomic.Pointer[connection]     // nil until there is something to tell the SDK
 	closed  atomic.Bool
-
-	mu         sync.Mutex // guards the rest, and is held while the SDK catches up
-	synced     uint64     // the version of the state that the SDK has
-	level      string
-	subscribed map[string]bool
-	// pending counts the requests that have changed a setting here but are not stored
-	// yet. While there are any, the stored value is out of date.
-	pending map[setting]int
+	mu      sync.Mutex // is held while the SDK catches up
 }
 
-// setting is the log level, or the subscription to one URI.
-type setting struct {
-	isLevel bool
-	uri     string
+// connection is a connection to the SDK, with the settings that the SDK has for it.
+type connection struct {
+	*sdkconn.Conn
+	settings *adapter.Settings
 }
 
 // Attach returns the state of a session that this replica begins to serve. The
@@ -65,7 +56,7 @@ func (s *State) Handle(ctx context.Context, req *backend.Request) (json.RawMessa
 	if token := auth.TokenInfoFromContext(ctx); token != nil {
 		s.token.Store(token)
 	}
-	if sdkconn.IsSessionless(s.session) {
+	if adapter.IsOneCall(s.session) {
 		return s.handleSessionless(ctx, req)
 	}
 	conn, err := s.sync(true)
@@ -82,65 +73,12 @@ func (s *State) Handle(ctx context.Context, req *backend.Request) (json.RawMessa
 		conn.Notify(ctx, req)
 		return nil, nil
 	}
-	switch req.Method {
-	case protocol.MethodSetLevel, protocol.MethodSubscribe, protocol.MethodUnsubscribe:
-		return s.change(ctx, conn, req)
-	}
-	return conn.Call(ctx, req)
-}
-
-// change serves a request that sets the log level or changes a subscription. Until the transport
-// has stored the change, sync leaves that setting alone.
-func (s *State) change(ctx context.Context, conn *sdkconn.Conn, req *backend.Request) (json.RawMessage, error) {
-	key := setting{isLevel: req.Method == protocol.MethodSetLevel, uri: req.Name}
-	s.mu.Lock()
-	if s.pending == nil {
-		s.pending = map[setting]int{}
-	}
-	s.pending[key]++
-	s.mu.Unlock()
-
-	result, err := conn.Call(ctx, req)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil {
-		s.remember(req)
-	}
-	// The transport ends ctx after it has stored the change, but a wrapper may end it
-	// sooner. So an accepted change is kept until the stored version changes.
-	version := s.session.State().Version
-	context.AfterFunc(ctx, func() {
-		s.mu.Lock()
-		if s.pending[key]--; s.pending[key] == 0 {
-			delete(s.pending, key)
-		}
-		if err != nil || s.session.State().Version != version {
-			s.synced = 0 // A sync may have skipped this setting, so force another.
-		}
-		s.mu.Unlock()
-		s.Sync()
-	})
-	return result, err
-}
-
-// remember records a change that the SDK has accepted.
-func (s *State) remember(req *backend.Request) {
-	switch req.Method {
-	case protocol.MethodSetLevel:
-		s.level = jsonrpc.StringMember(req.Params, "level")
-	case protocol.MethodUnsubscribe:
-		delete(s.subscribed, req.Name)
-	default:
-		if s.subscribed == nil {
-			s.subscribed = map[string]bool{}
-		}
-		s.subscribed[req.Name] = true
-	}
+	return conn.settings.Serve(ctx, req, conn.Call)
 }
 
 // sync updates the SDK to the stored state and returns the connection. A session that has not
 // initialized may be a plain EventSource, so it gets a connection only if needConn is set.
-func (s *State) sync(needConn bool) (*sdkconn.Conn, error) {
+func (s *State) sync(needConn bool) (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state, conn := s.session.State(), s.conn.Load()
@@ -148,7 +86,7 @@ func (s *State) sync(needConn bool) (*sdkconn.Conn, error) {
 	switch {
 	case s.closed.Load():
 		return nil, backend.ErrClosed
-	case sdkconn.IsSessionless(s.session), conn != nil && state.Version == s.synced, conn == nil && !restorable && !needConn:
+	case adapter.IsOneCall(s.session), conn == nil && !restorable && !needConn:
 		return conn, nil
 	case conn == nil, restorable && !conn.Initialized():
 		var err error
@@ -156,30 +94,17 @@ func (s *State) sync(needConn bool) (*sdkconn.Conn, error) {
 			return nil, err
 		}
 	}
-
-	if state.LogLevel != s.level && state.LogLevel != "" && s.pending[setting{isLevel: true}] == 0 {
-		s.replay(conn, protocol.MethodSetLevel, "level", state.LogLevel)
-	}
-	for _, uri := range state.Subscriptions {
-		if !s.subscribed[uri] && s.pending[setting{uri: uri}] == 0 {
-			s.replay(conn, protocol.MethodSubscribe, "uri", uri)
-		}
-	}
-	for _, uri := range slices.Collect(maps.Keys(s.subscribed)) {
-		if _, kept := slices.BinarySearch(state.Subscriptions, uri); !kept && s.pending[setting{uri: uri}] == 0 {
-			s.replay(conn, protocol.MethodUnsubscribe, "uri", uri)
-		}
-	}
-	s.synced = state.Version
+	conn.settings.Sync()
 	return conn, nil
 }
 
-func (s *State) reconnect(state backend.State) (*sdkconn.Conn, error) {
-	conn, err := s.server.Connect(s.session, state)
+func (s *State) reconnect(state backend.State) (*connection, error) {
+	sdk, err := s.server.Connect(s.session, state)
 	if err != nil {
 		return nil, err
 	}
-	s.level, s.subscribed = state.LogLevel, nil
+	replay := func(req *backend.Request) error { return sdk.Replay(req, s.token.Load()) }
+	conn := &connection{Conn: sdk, settings: adapter.NewSettings(s.session, state.LogLevel, replay)}
 	if old := s.conn.Swap(conn); old != nil {
 		old.Abandon()
 	}
@@ -188,15 +113,6 @@ func (s *State) reconnect(state backend.State) (*sdkconn.Conn, error) {
 		return nil, backend.ErrClosed
 	}
 	return conn, nil
-}
-
-// replay gives the SDK a change that it accepted on another replica. If it
-// refuses here, it is asked again when the session next changes.
-func (s *State) replay(conn *sdkconn.Conn, method, key, value string) {
-	req := &backend.Request{Method: method, Name: value, Params: jsonrpc.WithMember(nil, key, jsonrpc.AppendString(nil, value))}
-	if conn.Replay(req, s.token.Load()) == nil {
-		s.remember(req)
-	}
 }
 
 // Close closes the session's connection on this replica, and leaves the stored session as it is.
@@ -219,7 +135,7 @@ func (s *State) handleSessionless(ctx context.Context, req *backend.Request) (js
 }
 
 // connectOnce returns the connection, which the messages of a batch share.
-func (s *State) connectOnce(req *backend.Request) (*sdkconn.Conn, error) {
+func (s *State) connectOnce(req *backend.Request) (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if conn := s.conn.Load(); conn != nil {
