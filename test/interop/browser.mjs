@@ -79,6 +79,13 @@ function inPage([scenario, endpoint, knownSession]) {
       const admitted = await post(initialize, { Authorization: "Bearer fresh" });
       return { challenge: refused.headers.get("WWW-Authenticate"), statuses: [refused.status, admitted.status] };
     },
+
+    async discover() {
+      const refused = await post(initialize);
+      const [, url] = refused.headers.get("WWW-Authenticate").match(/resource_metadata="([^"]+)"/);
+      const metadata = await fetch(url, { headers: { "MCP-Protocol-Version": "2025-11-25" } }); // the header causes a preflight
+      return { status: refused.status, metadata: await metadata.json() };
+    },
   };
   const late = new Promise((_, reject) => setTimeout(reject, 30_000, new Error(`${scenario} did not finish`)));
   return Promise.race([scenarios[scenario](), late]);
