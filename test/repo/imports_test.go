@@ -31,6 +31,8 @@ var mayImport = map[string][]string{
 	"backend":          {},
 	"backend/gosdk":    {"backend", "github.com/modelcontextprotocol/go-sdk/"},
 
+	"backend/backendtest": {"backend", "middleware", "ssehandler", "store", "github.com/stretchr/testify/"},
+
 	"middleware/access": {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "github.com/yosida95/uritemplate/v3"},
 	"middleware/audit":  {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "go.opentelemetry.io/otel/trace"},
 
@@ -121,6 +123,8 @@ func TestTheLibraryLinksNoTestHelpers(t *testing.T) {
 	t.Parallel()
 	dependencies := list(t, `{{.ImportPath}} {{join .Deps " "}}`, "./...")
 	for pkg := range mayImport {
-		assert.NotContains(t, strings.Join(dependencies[pkg], " "), "internal/testkit/", pkg)
+		if pkg != "backend/backendtest" { // It is a test helper itself.
+			assert.NotContains(t, strings.Join(dependencies[pkg], " "), "internal/testkit/", pkg)
+		}
 	}
 }
