@@ -1,5 +1,6 @@
 // Command conformance serves the tools, prompts and resources that the official
-// MCP conformance suite asks for, from a go-sdk server behind the default stack.
+// MCP conformance suite asks for, behind the default stack. The flag -backend
+// chooses the adapter.
 //
 // It keeps nothing between requests, so any replica can serve any of them. The
 // names of its tools, prompts, resources and inputs are the suite's.
@@ -12,10 +13,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,6 +28,11 @@ import (
 
 // grace is how long running calls get to finish at shutdown.
 const grace = 10 * time.Second
+
+// fixtures make the stack for each value of -backend.
+var fixtures = map[string]func(middleware.Options) (*middleware.Stack, error){
+	"gosdk": newStack,
+}
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -36,6 +45,7 @@ func main() {
 
 type config struct {
 	addr    string
+	backend string
 	redis   string
 	options middleware.Options
 }
@@ -44,6 +54,7 @@ func parseFlags(args []string) config {
 	var c config
 	flags := flag.NewFlagSet("conformance", flag.ExitOnError)
 	flags.StringVar(&c.addr, "addr", "127.0.0.1:8082", "the `address` to listen on")
+	flags.StringVar(&c.backend, "backend", "gosdk", "the `adapter` that serves the fixture: "+strings.Join(slices.Sorted(maps.Keys(fixtures)), ", "))
 	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
 	_ = flags.Parse(args) // exits on an error
 	if flags.NArg() > 0 {
@@ -55,6 +66,10 @@ func parseFlags(args []string) config {
 
 // run serves until ctx ends, and then until the running calls have.
 func run(ctx context.Context, c config, out io.Writer) error {
+	newFixture := fixtures[c.backend]
+	if newFixture == nil {
+		return fmt.Errorf("-backend: there is none named %q: see -h", c.backend)
+	}
 	if c.redis != "" {
 		client, store, err := openRedis(ctx, c.redis)
 		if err != nil {
@@ -63,7 +78,7 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		defer client.Close()
 		c.options.Core.Store = store
 	}
-	stack, err := newStack(c.options)
+	stack, err := newFixture(c.options)
 	if err != nil {
 		return err
 	}
