@@ -88,5 +88,6 @@ const (
 	EndDeleted    EndReason = "deleted"    // by the client
 	EndTerminated EndReason = "terminated" // by the application
 	EndExpired    EndReason = "expired"    // by lack of use
+	EndHomeLost   EndReason = "home_lost"  // it was pinned to a replica that has stopped
 	EndEvicted    EndReason = "evicted"    // to make room for a newer session of its owner
 )

@@ -45,7 +45,7 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 	if err != nil {
 		return err
 	}
-	s.options = options
+	s.options, s.pinned = options, wrapping.PinsSessions(b)
 	h := &options.Headers
 	s.limits = jsonrpc.Limits{Bytes: h.MaxBodyBytes, Timeout: h.BodyTimeout, Depth: h.MaxDepth, Batch: h.MaxBatch}
 	_ = s.limits.Resolve() // headers has checked them
@@ -78,14 +78,16 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 	sharer, _ := wrapping.Find[backend.CallerSharer](b)
 	handler := enter(refused.CoreLayer, s.core, nil)
 	for _, plugin := range slices.Backward(plugins) {
-		if plugin.Middleware == nil {
-			continue
+		if plugin.Middleware != nil {
+			layer := plugin.Middleware(handler)
+			if plugin.Name == Auth {
+				check.atStart(layer)
+			}
+			handler = enter(plugin.Name, layer, sharer)
 		}
-		layer := plugin.Middleware(handler)
-		if plugin.Name == Auth {
-			check.atStart(layer)
+		if plugin.Name == Headers && s.pinned { // both replicas authenticate, but only the home runs the plugins from here on
+			handler = enter(refused.CoreLayer, s.core.ForwardPinned(handler), sharer)
 		}
-		handler = enter(plugin.Name, layer, sharer)
 	}
 	s.handler = s.core.LimitMemory(handler)
 	return nil

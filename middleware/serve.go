@@ -17,8 +17,8 @@ import (
 //
 //  1. [Stack.Ready] fails, while requests are served for Options.DrainDelay more.
 //  2. A replica, whose store is not in memory, closes its port and sends its clients
-//     to the others. A lone server keeps its port open, since the clients of running
-//     calls have nowhere else to send their answers.
+//     to the others. A lone server keeps its port open, and so does a replica with pinned
+//     sessions, since the clients of running calls have nowhere else to send their answers.
 //  3. Running calls get Options.ShutdownTimeout to end.
 //
 // It returns nil after that, or an error that wraps [context.DeadlineExceeded] if calls
@@ -56,7 +56,7 @@ func Serve(ctx context.Context, server *http.Server, listener net.Listener, stac
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stack.options.ShutdownTimeout)
 	defer cancel()
 	var err error
-	if failure == nil && isShared(stack.options.Core.Store) {
+	if failure == nil && isShared(stack.options.Core.Store) && !stack.pinned {
 		_ = listener.Close()
 		<-stopped //nolint:errcheck // it says that the listener is closed
 		err = errors.Join(handler.leave(grace, stack), server.Shutdown(grace), stack.Shutdown(grace))

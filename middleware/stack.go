@@ -28,6 +28,7 @@ type Stack struct{ *state }
 type state struct {
 	options Options
 	limits  jsonrpc.Limits
+	pinned  bool // the backend pins its sessions
 	core    *ssehandler.Handler
 	handler http.Handler
 	refused []func(context.Context, backend.RefusalInfo)

@@ -28,18 +28,19 @@ import (
 
 // Handler serves one MCP endpoint. It is one replica; call [Handler.Shutdown] to retire it.
 type Handler struct {
-	options  Options
-	backend  backend.Handler      // as New was given it
-	sharer   backend.CallerSharer // nil if the backend is none
-	offer    protocol.Offer
-	replica  *lifecycle.Replica
-	observer *observe.Observer
-	sessions *session.Registry
-	runner   *call.Runner
-	memory   *memory
-	router   *router
-	stops    *stopSignals
-	signOuts *signOuts
+	options   Options
+	backend   backend.Handler      // as New was given it
+	sharer    backend.CallerSharer // nil if the backend is none
+	offer     protocol.Offer
+	replica   *lifecycle.Replica
+	observer  *observe.Observer
+	sessions  *session.Registry
+	runner    *call.Runner
+	memory    *memory
+	router    *router
+	stops     *stopSignals
+	signOuts  *signOuts
+	forwarder *forwarder // nil unless sessions are pinned
 
 	unsubscribe         func()
 	retire, stopBackend sync.Once
@@ -73,11 +74,13 @@ func (h *Handler) build(b backend.Handler) error {
 	h.sharer, _ = wrapping.Find[backend.CallerSharer](b)
 	sessionKeeper, _ := wrapping.Find[backend.SessionKeeper](b)
 	keeper := session.NewKeeper(sessionKeeper, h.observer, h.replica)
+	pinned := wrapping.PinsSessions(b) && h.offer.Sessions
 	owners, _ := o.Store.(store.OwnerIndex)
 	h.sessions = session.NewRegistry(session.Config{
 		Store: o.Store, Owners: owners, Replica: h.replica, Observer: h.observer, Keeper: keeper, Owner: o.Owner,
 		NewPeer: func(s *session.Session) backend.Session { return stream.NewPeer(o.Store, h.observer, s) },
-		Label:   o.Label, TTL: o.SessionTTL, UninitializedTTL: o.UninitializedTTL, Poll: o.pollInterval(),
+		Pinned:  pinned, Advertise: o.Advertise,
+		Label: o.Label, TTL: o.SessionTTL, UninitializedTTL: o.UninitializedTTL, Poll: o.pollInterval(),
 		MaxSessions: o.MaxSessions, MaxOwnerSessions: o.MaxOwnerSessions, MaxCalls: o.MaxSessionCalls,
 		Limits: session.Limits{MaxRecordBytes: o.MaxRecordBytes, MaxTotalRecordBytes: o.MaxTotalRecordBytes, MaxInitializeValues: o.MaxInitializeValues},
 	})
@@ -99,6 +102,9 @@ func (h *Handler) build(b backend.Handler) error {
 	h.router = newRouter(h.offer, limits, o, h.sessions, streams, h.runner, h.memory)
 	h.signOuts = &signOuts{clock: owners, runner: h.runner}
 	h.stops = newStopSignals(h.replica, h.sessions)
+	if pinned {
+		h.forwarder = newForwarder(h.sessions, h.stops, o.WriteTimeout)
+	}
 
 	if h.unsubscribe, err = o.Store.Subscribe(h.replica.Context(), h.receive); err != nil {
 		return fmt.Errorf("option Store: %w", err)
@@ -115,6 +121,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer h.replica.EndWork()
 	if h.sharer != nil {
 		r = h.sharer.ShareCaller(r)
+	}
+	if r = h.forwarder.route(w, r); r == nil {
+		return
 	}
 	r, upload := h.memory.budget.Cover(r)
 	if upload != nil {
@@ -146,6 +155,20 @@ func (h *Handler) LimitMemory(next http.Handler) http.Handler {
 	})
 }
 
+// ForwardPinned is a middleware that forwards the requests of a session which is pinned
+// to another replica. The handler does so too; put this right behind authentication so that
+// later middlewares see each request once. A stack of package middleware has it already.
+func (h *Handler) ForwardPinned(next http.Handler) http.Handler {
+	if h.forwarder == nil {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r = h.forwarder.route(w, r); r != nil {
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
 // Ready returns nil if this replica should be sent requests. It fails after Drain
 // or Shutdown, and while the store of its sessions cannot be reached.
 func (h *Handler) Ready(ctx context.Context) error {
@@ -174,8 +197,8 @@ func (h *Handler) Drain() {
 // that it has aborted take to reach the store and the clients.
 const abortGrace = 500 * time.Millisecond
 
-// Shutdown retires this replica and leaves stored sessions intact. New calls and
-// sessions get 503, listening streams end with a retry hint, and running calls
+// Shutdown retires this replica and leaves stored sessions intact, unless they are
+// pinned to it. New calls and sessions get 503, listening streams end with a retry hint, and running calls
 // finish; their clients can still answer, cancel and resume meanwhile. If ctx
 // ends first, the remaining calls fail and Shutdown returns the context's error,
 // as it does if the backend is still detaching sessions then.
@@ -197,6 +220,9 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 		h.runner.Close()
 		h.unsubscribe()
 		h.sessions.Close()
+		if h.forwarder != nil {
+			h.forwarder.transport.CloseIdleConnections()
+		}
 	})
 	if err == nil {
 		err = h.replica.Wait(ctx)

@@ -45,10 +45,7 @@ func (g httpSSE) open(r *http.Request) (*stream.Reader, *jsonrpc.Refusal) {
 // postURL returns the URL to which the client is to POST. It keeps the query
 // of the GET, which may carry a credential or choose a server.
 func (g httpSSE) postURL(r *http.Request, id string) string {
-	public, err := url.ParseRequestURI(r.RequestURI) // routers strip prefixes from r.URL, but leave this
-	if err != nil {
-		public = r.URL
-	}
+	public := publicURL(r)
 	// Two slashes would name another host.
 	path, query, _ := strings.Cut(cmp.Or(g.endpoint, "/"+strings.TrimLeft(public.EscapedPath(), "/")), "?")
 	fixed, _ := url.ParseQuery(query)
@@ -62,6 +59,14 @@ func (g httpSSE) postURL(r *http.Request, id string) string {
 		}
 	}
 	return path + "?" + query + protocol.QuerySession + "=" + id
+}
+
+// publicURL returns the path and query that the client asked for. Routers strip prefixes from r.URL, but leave RequestURI.
+func publicURL(r *http.Request) *url.URL {
+	if public, err := url.ParseRequestURI(r.RequestURI); err == nil {
+		return public
+	}
+	return r.URL
 }
 
 // notInQuery matches what net/http lets through in a query, but a client could take for something else.

@@ -58,6 +58,11 @@ type Options struct {
 	// The query of their GET is added to either.
 	Endpoint string
 
+	// Advertise is the address at which other replicas reach this one, such as
+	// "http://10.0.0.5:8081". They forward to it the requests of the sessions that a
+	// [backend.Pinner] has here, with their path unchanged. Other backends need none.
+	Advertise string
+
 	// KeepAlive is the silence after which a stream gets a comment. The default is 30 seconds.
 	KeepAlive time.Duration
 	// IdleTimeout closes a listening stream that has had no message and no
@@ -155,6 +160,13 @@ func (o *Options) resolve(b backend.Handler) (jsonrpc.Limits, error) {
 	}
 	if _, indexed := o.Store.(store.OwnerIndex); o.MaxOwnerSessions > 0 && !indexed {
 		errs = append(errs, fmt.Errorf("option MaxOwnerSessions needs a Store that is a store.OwnerIndex, which %T is not", o.Store))
+	}
+	if o.Advertise != "" {
+		if u, err := url.Parse(o.Advertise); err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil {
+			o.Advertise = u.Scheme + "://" + u.Host
+		} else {
+			errs = append(errs, errors.New("option Advertise is no URL of this replica: use the form http://HOST:PORT"))
+		}
 	}
 	if !protocol.IsWord(o.Label) {
 		errs = append(errs, fmt.Errorf("option Label is %q: use up to 64 letters, digits and hyphens", o.Label))

@@ -43,7 +43,7 @@ func parseStart(r *http.Request) (start, *jsonrpc.Refusal) {
 		refusal = jsonrpc.BadRequest("Last-Event-ID is %v", err)
 	case id != "" && id != event.Stream.Session:
 		refusal = jsonrpc.BadRequest("Last-Event-ID belongs to another session")
-	case stream.IsAnswerStream(event.Stream.Name):
+	case stream.IsAnswerStream(event.Stream.Name) || event.Stream.Name == session.HomeStream:
 		refusal = jsonrpc.BadRequest("Last-Event-ID names no stream of this session")
 	}
 	return start{EventID: event, resuming: true}, refusal

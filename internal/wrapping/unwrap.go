@@ -52,3 +52,9 @@ func DefaultOwner(h backend.Handler) func(*http.Request) string {
 		return ""
 	}
 }
+
+// PinsSessions reports whether a backend's sessions cannot move to another replica.
+func PinsSessions(h backend.Handler) bool {
+	pinner, ok := Find[backend.Pinner](h)
+	return ok && pinner.PinsSessions()
+}

@@ -32,6 +32,7 @@ type Record struct {
 	LogLevel      string          `json:"logLevel,omitempty"`
 	Subscriptions []string        `json:"subscriptions,omitempty"` // sorted
 	Cancelled     []cancellation  `json:"cancelled,omitempty"`
+	Home          *Home           `json:"home,omitempty"` // nil unless the session is pinned
 
 	// Version is that of the store.Session.
 	Version uint64 `json:"-"`
@@ -160,7 +161,7 @@ func (rec *Record) size() int {
 
 // sizeAtMost is a quick upper bound, so that check seldom has to encode the record.
 func (rec *Record) sizeAtMost() int {
-	const fixed, longestEscape = 256, len(`\u0000`)
+	const fixed, longestEscape = 1024, len(`\u0000`)
 	size := fixed + len(rec.Params) + longestEscape*len(rec.LogLevel)
 	for _, uri := range rec.Subscriptions {
 		size += longestEscape * (len(uri) + 1)

@@ -31,6 +31,10 @@ type Config struct {
 	// Owner names the caller of a request. It may be nil.
 	Owner func(*http.Request) string
 
+	// Pinned makes this replica the home of the sessions that it opens, at the address Advertise.
+	Pinned    bool
+	Advertise string
+
 	Label                 string
 	TTL, UninitializedTTL time.Duration
 	// Poll is the interval at which the store is swept, and read for a session that has running calls.
@@ -61,11 +65,19 @@ func NewRegistry(config Config) *Registry {
 func (r *Registry) StartSweeping() { r.sweeper.Reset(r.Poll) }
 
 // Close releases all sessions, and leaves the backend to detach them in the
-// background. The replica must have retired.
+// background. It also ends the pinned ones, which no other replica could serve.
+// The replica must have retired.
 func (r *Registry) Close() {
 	r.sweeper.Stop()
 	for _, s := range r.All() {
 		s.releaseUnless(nil, r.Keeper.detachLater)
+		if s.Record().Home != nil {
+			r.Replica.BeginWork()
+			go func() {
+				defer r.Replica.EndWork()
+				_ = r.End(context.Background(), s.id, backend.EndHomeLost) // if this fails, the lease lapses
+			}()
+		}
 	}
 }
 
@@ -143,6 +155,9 @@ func (r *Registry) Create(req *http.Request, transport Transport) (*Session, *js
 	owner := r.ownerOf(req)
 	hidden := transport == HTTPSSE && r.isCapped(owner) // see reveal
 	rec := &Record{Format: recordFormat, Created: now.UnixMilli(), HTTPSSE: transport == HTTPSSE && !hidden, Listener: r.Replica.Name, Version: 1}
+	if r.Pinned {
+		rec.Home = &Home{Replica: r.Replica.Name, Address: r.Advertise, Secret: protocol.Random(16)}
+	}
 	stored := store.Session{
 		ID: protocol.NewSessionID(r.Label, now), Owner: owner,
 		TTL: r.UninitializedTTL, Version: rec.Version, Data: rec.encode(),
@@ -153,6 +168,11 @@ func (r *Registry) Create(req *http.Request, transport Transport) (*Session, *js
 		return nil, r.StoreRefusal(err)
 	}
 	s, refusal := r.takeUp(req, r.getOrAdd(stored, rec), stored)
+	if refusal == nil && r.Pinned {
+		if err := keepHomeLease(s, r.Store); err != nil {
+			refusal = r.StoreRefusal(err)
+		}
+	}
 	if refusal == nil && hidden {
 		refusal = s.reveal(req.Context())
 	}
@@ -181,10 +201,18 @@ func (r *Registry) Find(req *http.Request, id string) (*Session, uint64, *jsonrp
 		if err != nil {
 			return nil, 0, r.StoreRefusal(err)
 		}
+		if r.isForeign(rec) { // it would have been forwarded, had the store answered a moment ago
+			return nil, 0, refuseReleased()
+		}
 		s = r.getOrAdd(stored, rec)
 	}
 	s, refusal := r.takeUp(req, s, stored)
 	return s, stored.Version, refusal
+}
+
+// isForeign reports whether a session is pinned to another replica.
+func (r *Registry) isForeign(rec *Record) bool {
+	return rec.Home != nil && rec.Home.Replica != r.Replica.Name
 }
 
 // takeUp brings a session up to date, and attaches it to the backend if it is new here.
