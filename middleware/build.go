@@ -36,6 +36,14 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 	if err != nil {
 		return err
 	}
+	if declared := options.Headers.ParamHeaders; declared != nil {
+		options.Headers.ParamHeaders = func(r *http.Request, tool string) map[string][]string {
+			if s.hidesTool(r, tool) {
+				return nil
+			}
+			return declared(r, tool)
+		}
+	}
 	plugins, err := s.builtins(&options, offer)
 	for _, edit := range edits {
 		if err == nil {
@@ -91,6 +99,15 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 	}
 	s.handler = s.core.LimitMemory(handler)
 	return nil
+}
+
+func (s *Stack) hidesTool(r *http.Request, tool string) bool {
+	for i := range s.started {
+		if hides := s.started[i].HidesTool; hides != nil && hides(r, tool) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *Stack) start(plugins []Plugin, host Host) error {

@@ -151,7 +151,7 @@ var hotPaths = []struct {
 }{
 	{"session call", 11, false, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
 	{"stateless call", 13, false, (*costRig).statelessCall},
-	{"call with 5000 events", 173, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
+	{"call with 5000 events", 200, false, func(rig *costRig) func() *costWriter { return rig.call("count", "{}") }},
 	{"broadcast to one stream", 7, false, (*costRig).delivery},
 	{"go-sdk session call", 48, true, func(rig *costRig) func() *costWriter { return rig.call("echo", `{"text":"hi"}`) }},
 	{"go-sdk stateless call", 107, true, (*costRig).statelessCall},

@@ -32,6 +32,9 @@ type Plugin struct {
 	Wrap func(backend.Handler) backend.Handler
 	// Hooks are called beside those of all other plugins.
 	Hooks backend.Hooks
+	// HidesTool reports whether the plugin answers a call of that tool as unknown. The
+	// tool's Mcp-Param-* headers then go unchecked, since an error would show that it exists.
+	HidesTool func(r *http.Request, tool string) bool
 	// Start is called by [New], before Middleware and Wrap are. Its error is that of New.
 	Start func(Host) error
 	// Shutdown is called once by [Stack.Shutdown], which waits for it, after the running

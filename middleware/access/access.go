@@ -70,5 +70,6 @@ func New(options Options) (middleware.Plugin, error) {
 		Shutdown:   func(context.Context) error { place.Take(); return nil },
 		Middleware: func(next http.Handler) http.Handler { return &guard{rules, next, place.Take()} },
 		Wrap:       func(next backend.Handler) backend.Handler { return &wrapper{rules, next} },
+		HidesTool:  func(r *http.Request, tool string) bool { return rules.decide(r.Context(), Item{Tool, tool}).Hide },
 	}, nil
 }

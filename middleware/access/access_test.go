@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/backend"
-	"github.com/mcpsse/mcpsse/backend/gosdk"
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/middleware/access"
@@ -187,16 +186,8 @@ func TestAnOuterRewriteGetsPastNoRule(t *testing.T) {
 	assert.Equal(t, `unknown tool "secret"`, in.Post(call("old_secret")).Reply().Error.Message)
 }
 
-func TestParamHeadersCanLeaveOutAHiddenTool(t *testing.T) {
-	server, options := newServer(true, 0), middleware.Options{}
-	declarer := gosdk.New(server).(backend.ParamDeclarer)
-	options.Headers.ParamHeaders = func(r *http.Request, tool string) map[string][]string {
-		if tool == "secret" {
-			return nil
-		}
-		return declarer.ParamHeaders(r, tool)
-	}
-	c, _ := serve(t, server, options, plugin(t, table))
+func TestTheCheckOfParamHeadersDoesNotRevealAHiddenTool(t *testing.T) {
+	c, _ := serve(t, newServer(true, 0), middleware.Options{}, plugin(t, table))
 	assert.Equal(t, -32020, c.Stateless("1", "tools/call", `{"name":"open","arguments":{"region":"a"}}`).Reply().Error.Code)
 	assert.Equal(t, `unknown tool "secret"`, c.Stateless("1", "tools/call", `{"name":"secret","arguments":{"region":"a"}}`).Reply().Error.Message)
 }
