@@ -44,11 +44,8 @@ func (r redactor) sessionID(id string) string {
 	return protocol.Digest(id)
 }
 
-// query also hides the ids of other servers, which only their key gives away.
+// query also hides the ids of other servers, which only their key gives away, and always hides tokens.
 func (r redactor) query(query string) string {
-	if r.reveal {
-		return r.text(query)
-	}
 	var kept strings.Builder
 	for pair := range strings.SplitSeq(query, "&") {
 		if kept.Len() > longestText {
@@ -57,7 +54,11 @@ func (r redactor) query(query string) string {
 		if kept.Len() > 0 {
 			kept.WriteByte('&')
 		}
-		if key, value, _ := strings.Cut(pair, "="); value != "" && (isSessionKey(key) || isEventKey(key)) {
+		switch key, value, _ := strings.Cut(pair, "="); {
+		case value == "":
+		case strings.HasSuffix(foldKey(key), "token"):
+			pair = key + "=REDACTED"
+		case !r.reveal && (isSessionKey(key) || isEventKey(key)):
 			pair = key + "=" + protocol.Digest(unescape(value))
 		}
 		kept.WriteString(pair)
