@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"time"
 )
@@ -29,6 +30,9 @@ type Hooks struct {
 	// client, however often it is then replayed or copied. It runs on the sender's
 	// goroutine with the sender's context; for a response, with that of its call.
 	MessageSent func(ctx context.Context, message MessageInfo)
+	// DetachedEnded fires when a call that [Detach] has started ends, on the goroutine
+	// and with the context of its Done, and just after that.
+	DetachedEnded func(ctx context.Context, call DetachedInfo)
 	// Refused fires for each request that a layer has answered with a status of 400 or
 	// more, after that answer. An error that the backend returns is no refusal. The
 	// context is that of the request as it reached the layer, so it has the caller if that was known.
@@ -42,6 +46,17 @@ type MessageInfo struct {
 	Broadcast bool
 	// Data is the JSON-RPC message, or the text given to Send. It may be kept, but not changed.
 	Data []byte
+}
+
+// DetachedInfo describes the end of a detached call to a hook.
+type DetachedInfo struct {
+	Request  *Request
+	Duration time.Duration
+	// Result is nil if there is a Failure.
+	Result  json.RawMessage
+	Failure *Error
+	// Cancelled says that the failure is a cancellation.
+	Cancelled bool
 }
 
 // RefusalInfo describes a refused request to a hook.

@@ -62,7 +62,7 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 	if core.Owner == nil {
 		core.Owner = wrapping.DefaultOwner(b)
 	}
-	if err := s.start(plugins, Host{Backend: b, Owner: core.Owner, Logger: options.Logger}); err != nil {
+	if err := s.start(plugins, Host{Backend: b, Owner: core.Owner, Revisions: offer.Revisions.Names(), Logger: options.Logger}); err != nil {
 		return err
 	}
 	warnOfDroppedAuth(&options, edits)

@@ -50,6 +50,8 @@ type Host struct {
 	// Owner names the caller of a request as the owner of a session is named, or
 	// returns "". With Core.Owner set, the name may be a credential.
 	Owner func(r *http.Request) string
+	// Revisions are the protocol revisions that are served.
+	Revisions []string
 	// Logger is that of the stack, and never nil.
 	Logger *slog.Logger
 }

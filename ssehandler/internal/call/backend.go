@@ -49,8 +49,17 @@ func NewBackend(inner backend.Handler, wrap func(backend.Handler) backend.Handle
 
 // invoke hands the backend a message, in a one-call session if oneCall is set. The wrappers may change req.
 func (b *Backend) invoke(ctx context.Context, req *backend.Request, oneCall bool) outcome {
+	var state *backend.State
 	if oneCall {
-		s := newOneCallSession(req)
+		state = sessionlessState(req)
+	}
+	return b.invokeWith(ctx, b.wrapped, req, state)
+}
+
+// invokeWith hands a handler a message, in a one-call session if there is a state for one.
+func (b *Backend) invokeWith(ctx context.Context, handler backend.Handler, req *backend.Request, state *backend.State) outcome {
+	if state != nil {
+		s := &oneCallSession{Client: req.Client, state: *state}
 		if refusal := b.keeper.Attach(req.HTTP, s); refusal != nil {
 			return outcome{failure: refusal}
 		}
@@ -59,7 +68,7 @@ func (b *Backend) invoke(ctx context.Context, req *backend.Request, oneCall bool
 	}
 	var result []byte
 	var err error
-	if !b.observer.Guard("the backend", func() { result, err = b.wrapped.Handle(ctx, req) }) {
+	if !b.observer.Guard("the backend", func() { result, err = handler.Handle(ctx, req) }) {
 		return outcome{failure: errInternal}
 	}
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
-	"github.com/mcpsse/mcpsse/internal/wrapping"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 )
 
@@ -21,6 +20,7 @@ type Call struct {
 	request  backend.Request // as the client sent it; nobody changes it
 	handed   backend.Request // the backend's copy, which a wrapper may change
 	exchange *Exchange
+	values   callValues
 	ctx      context.Context
 	cancel   context.CancelCauseFunc
 
@@ -29,10 +29,15 @@ type Call struct {
 	outcome  outcome // written under settling
 }
 
-// init gives the call the context values of its HTTP request, but not its cancellation: each generation has its own rule for that.
 func (c *Call) init(x *Exchange, r *http.Request, message *jsonrpc.Message) {
-	c.exchange, c.request = x, x.newRequest(r, message, c)
-	c.ctx, c.cancel = context.WithCancelCause(wrapping.WithBase(context.WithoutCancel(r.Context()), &c.request))
+	c.request = x.newRequest(r, message, c)
+	c.initContext(r.Context(), x)
+}
+
+// initContext gives the call the values of a context, but not its cancellation: each generation has its own rule for that.
+func (c *Call) initContext(ctx context.Context, x *Exchange) {
+	c.exchange, c.values = x, callValues{Context: context.WithoutCancel(ctx), call: c}
+	c.ctx, c.cancel = context.WithCancelCause(&c.values)
 }
 
 // run is the work of the call's goroutine.
@@ -62,6 +67,8 @@ func (c *Call) run() {
 	c.handed = c.request
 	switch b := x.runner.Backend; {
 	case c.settled.Load(): // it was cancelled before it began
+	case x.detached != nil:
+		result = b.invokeWith(ctx, x.detached.Handler, &c.handed, x.detached.State)
 	case x.isStateless():
 		result = b.invokeStateless(ctx, &c.handed)
 	case c.request.Method == protocol.MethodDiscover:
@@ -144,7 +151,7 @@ func (c *Call) settle(last []byte, result outcome) {
 			x.outbox.close()
 		}
 	})
-	if first && x.runner.Observer.HearsMessages() && result.failure != session.ErrCancelled {
+	if first && x.detached == nil && x.runner.Observer.HearsMessages() && result.failure != session.ErrCancelled {
 		if last != nil {
 			x.sent(c.ctx, last)
 		}

@@ -25,7 +25,8 @@ type Exchange struct {
 	Awaited atomic.Bool
 
 	runner    *Runner
-	admitted  time.Time // set if it has an owner and no stored session
+	detached  *backend.Detached // set if the exchange has no POST
+	admitted  time.Time         // set if it has an owner and no stored session
 	calls     []Call
 	single    [1]Call // holds the one call of most POSTs, which saves an allocation
 	outbox    outbox
@@ -52,7 +53,7 @@ func NewExchange(runner *Runner, r *http.Request, body *jsonrpc.Body, route Rout
 
 // IsSubscription reports whether the exchange is a call of subscriptions/listen.
 func (x *Exchange) IsSubscription() bool {
-	return x.isStateless() && x.calls[0].request.Method == protocol.MethodListen
+	return x.isStateless() && x.detached == nil && x.calls[0].request.Method == protocol.MethodListen
 }
 
 // Admit counts the calls as running, or refuses them all. Either Start or Withdraw must follow.

@@ -15,14 +15,13 @@ type oneCallSession struct {
 	state backend.State
 }
 
-// newOneCallSession returns a session that has initialized already, unless req is to do that.
-func newOneCallSession(req *backend.Request) *oneCallSession {
-	s := &oneCallSession{Client: req.Client, state: backend.State{Version: 1}}
-	if req.Method != protocol.MethodInitialize {
-		params := fmt.Appendf(nil, `{"protocolVersion":%q,"capabilities":{},"clientInfo":{"name":"","version":""}}`, req.Revision)
-		s.state = backend.State{Version: 1, Revision: req.Revision, InitializeParams: params, Initialized: true, LogLevel: "info"}
+// sessionlessState is that of a session which has initialized already, unless req is to do that.
+func sessionlessState(req *backend.Request) *backend.State {
+	if req.Method == protocol.MethodInitialize {
+		return &backend.State{Version: 1}
 	}
-	return s
+	params := fmt.Appendf(nil, `{"protocolVersion":%q,"capabilities":{},"clientInfo":{"name":"","version":""}}`, req.Revision)
+	return &backend.State{Version: 1, Revision: req.Revision, InitializeParams: params, Initialized: true, LogLevel: "info"}
 }
 
 func (*oneCallSession) ID() string { return "" }

@@ -161,3 +161,12 @@ func (o *Observer) MessageSent(ctx context.Context, info backend.MessageInfo) {
 		}
 	})
 }
+
+// DetachedEnded calls the hooks of that name.
+func (o *Observer) DetachedEnded(ctx context.Context, info backend.DetachedInfo) {
+	o.each(func(hooks *backend.Hooks) {
+		if hooks.DetachedEnded != nil {
+			hooks.DetachedEnded(ctx, info)
+		}
+	})
+}

@@ -1,0 +1,74 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/callkey"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
+)
+
+// callValues puts a call, and the request that its wrappers start from, in a context.
+type callValues struct {
+	context.Context
+	call *Call
+}
+
+func (v *callValues) Value(key any) any {
+	switch key.(type) {
+	case wrapping.BaseKey:
+		return &v.call.request
+	case callkey.Key:
+		return parent{v.call}
+	}
+	return v.Context.Value(key)
+}
+
+// parent is a call as [backend.Detach] sees it.
+type parent struct{ call *Call }
+
+// Detach runs a call in an exchange of its own, which shares the first one's bytes and owner, but has no POST.
+func (p parent) Detach(ctx context.Context, detached backend.Detached) (cancel func(), err error) {
+	first := p.call.exchange
+	if first.Session != nil {
+		return nil, fmt.Errorf("a call in a stored session cannot be detached: %w", errors.ErrUnsupported)
+	}
+	ctx, req, err := wrapping.Apply(ctx, detached.Request)
+	if err != nil {
+		return nil, err
+	}
+	x := &Exchange{Route: Route{Revision: req.Revision, Lease: first.Lease, Owner: first.Owner}, runner: first.runner, detached: &detached}
+	x.calls = x.single[:]
+	x.unsettled.Store(1)
+	c := &x.calls[0]
+	c.request = *req
+	c.initContext(ctx, x)
+	if refusal := x.Admit(); refusal != nil {
+		return nil, refusal
+	}
+	x.runner.Replica.BeginWork()
+	x.Lease.Share()
+	go reportEnd(c, time.Now())
+	x.Start()
+	return func() { c.Abort(session.ErrCancelled) }, nil
+}
+
+// reportEnd waits until a detached call is settled, and tells its wrapper and the hooks.
+func reportEnd(c *Call, began time.Time) {
+	x := c.exchange
+	defer x.runner.Replica.EndWork()
+	defer x.Lease.Release()
+	<-x.Ready()
+	info := backend.DetachedInfo{Request: &c.request, Duration: time.Since(began), Result: c.outcome.result}
+	if failure := c.outcome.failure; failure != nil {
+		info.Failure = &backend.Error{Code: failure.Code, Message: failure.Message, Data: failure.Data}
+		info.Cancelled = failure == session.ErrCancelled
+	}
+	ctx := context.WithoutCancel(c.ctx)
+	x.runner.Observer.Guard("Done", func() { x.detached.Done(ctx, info.Result, info.Failure) })
+	x.runner.Observer.DetachedEnded(ctx, info)
+}
