@@ -41,6 +41,7 @@ var snippetImports = []string{
 	module + "ssehandler", module + "store", module + "store/redisstore", module + "tracing", "github.com/redis/go-redis/v9",
 	module + "middleware/access", module + "middleware/audit",
 	module + "middleware/oauth",
+	module + "backend/stdio", "os", "os/exec",
 }
 
 // snippetScope is what a snippet may take as given.

@@ -30,6 +30,7 @@ var mayImport = map[string][]string{
 	"store/storetest":  {"store", "github.com/stretchr/testify/"},
 	"backend":          {},
 	"backend/gosdk":    {"backend", "github.com/modelcontextprotocol/go-sdk/"},
+	"backend/stdio":    {"backend", "golang.org/x/time/rate"},
 
 	"backend/backendtest": {"backend", "middleware", "ssehandler", "store", "github.com/stretchr/testify/"},
 

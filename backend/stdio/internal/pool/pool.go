@@ -1,0 +1,250 @@
+// Package pool bounds the children of a backend: how many run, and how long one may be idle.
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/stdio/internal/child"
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+)
+
+// Limits are the bounds of a pool. All are positive.
+type Limits struct {
+	Children, CallerChildren int
+	Idle                     time.Duration
+}
+
+// Pool counts each child from before its start until it has been reaped.
+type Pool struct {
+	limits  Limits
+	command func(*backend.Caller) *exec.Cmd
+	running sync.WaitGroup // counts the members
+
+	mu      sync.Mutex // guards the rest, and the members' own fields
+	members map[*Member]struct{}
+	closed  bool
+	killed  bool
+}
+
+// Member is a child in a pool.
+type Member struct {
+	*child.Child // nil while it starts
+
+	pool   *Pool
+	caller string
+	shared bool          // it serves no session, so nothing is lost if it goes
+	left   chan struct{} // closed once it no longer counts
+
+	users    int
+	lastUsed time.Time
+	awaited  bool // it is stopping, and a request waits for its place
+}
+
+// New returns an empty pool whose children are made by command.
+func New(command func(*backend.Caller) *exec.Cmd, limits Limits) *Pool {
+	return &Pool{limits: limits, command: command, members: map[*Member]struct{}{}}
+}
+
+// Start starts a child for a caller, who is nil if anonymous. The child is in use until
+// [Member.Release]. If there is no room, the error is a [*jsonrpc.Refusal].
+func (p *Pool) Start(ctx context.Context, caller *backend.Caller, config child.Config) (*Member, error) {
+	m := &Member{pool: p, shared: config.Session == nil, left: make(chan struct{}), users: 1}
+	if caller != nil {
+		m.caller = caller.ID
+		config.Logger = config.Logger.With("caller", caller.ID)
+	}
+	if err := p.reserve(ctx, m); err != nil {
+		return nil, err
+	}
+	var started *child.Child
+	defer func() { p.settle(m, started) }() // The user's func may panic.
+	cmd := p.command(caller)
+	if cmd == nil {
+		return nil, errors.New("the command func returned nil")
+	}
+	started, err := child.Start(cmd, config)
+	if err != nil {
+		return nil, fmt.Errorf("starting the command: %w", err)
+	}
+	return m, nil
+}
+
+// reserve adds m, and waits for a stopping child if that makes room.
+func (p *Pool) reserve(ctx context.Context, m *Member) error {
+	for {
+		leaving, err := p.admit(m)
+		if leaving == nil {
+			return err
+		}
+		select {
+		case <-leaving.left:
+		case <-ctx.Done():
+			p.mu.Lock()
+			leaving.awaited = false
+			p.mu.Unlock()
+			return ctx.Err()
+		}
+	}
+}
+
+// admit adds m, refuses it, or returns a stopping member to wait for.
+func (p *Pool) admit(m *Member) (leaving *Member, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	isOwn := func(other *Member) bool { return other.caller == m.caller }
+	switch {
+	case p.closed:
+		return nil, jsonrpc.Unavailable("the server is shutting down")
+	case m.caller != "" && p.count(isOwn) >= p.limits.CallerChildren:
+		if leaving = p.makeRoom(isOwn); leaving == nil {
+			err = tooMany("this caller has %d busy child processes (MaxCallerChildren): try again", p.limits.CallerChildren)
+		}
+	case len(p.members) >= p.limits.Children:
+		if leaving = p.makeRoom(func(other *Member) bool { return other.shared || other.isStopping() }); leaving == nil {
+			err = tooMany("the server has %d child processes (MaxChildren): try again", p.limits.Children)
+		}
+	default:
+		p.members[m] = struct{}{}
+		p.running.Add(1)
+	}
+	return leaving, err
+}
+
+func tooMany(format string, limit int) error {
+	return jsonrpc.Unavailable(format, limit).Because("too_many_children")
+}
+
+func (p *Pool) count(matches func(*Member) bool) (n int) {
+	for m := range p.members {
+		if matches(m) {
+			n++
+		}
+	}
+	return n
+}
+
+// makeRoom picks one of the members that may go: one that is stopping anyway, or else the one that has been idle longest.
+func (p *Pool) makeRoom(mayGo func(*Member) bool) (chosen *Member) {
+	for m := range p.members {
+		if m.awaited || !mayGo(m) {
+			continue
+		}
+		if m.isStopping() {
+			chosen = m
+			break
+		}
+		if m.users == 0 && (chosen == nil || m.lastUsed.Before(chosen.lastUsed)) {
+			chosen = m
+		}
+	}
+	if chosen != nil {
+		chosen.awaited = true
+		chosen.Stop(child.ErrStopped)
+	}
+	return chosen
+}
+
+// settle gives m its child, or frees its place if there is none.
+func (p *Pool) settle(m *Member, started *child.Child) {
+	if started == nil {
+		p.remove(m)
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.Child = started
+	if p.closed {
+		p.stop(m)
+	}
+	go m.watch()
+}
+
+func (p *Pool) remove(m *Member) {
+	p.mu.Lock()
+	delete(p.members, m)
+	p.mu.Unlock()
+	close(m.left)
+	p.running.Done()
+}
+
+// Shutdown stops all children and waits until they have been reaped. Once ctx ends, it kills those that are left.
+func (p *Pool) Shutdown(ctx context.Context) error {
+	p.stopAll(false)
+	spare := context.AfterFunc(ctx, func() { p.stopAll(true) })
+	p.running.Wait()
+	if !spare() {
+		return ctx.Err()
+	}
+	return nil
+}
+
+func (p *Pool) stopAll(kill bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed, p.killed = true, p.killed || kill
+	for m := range p.members {
+		if m.Child != nil {
+			p.stop(m)
+		}
+	}
+}
+
+func (p *Pool) stop(m *Member) {
+	if p.killed {
+		m.Kill(child.ErrStopped)
+	} else {
+		m.Stop(child.ErrStopped)
+	}
+}
+
+// Use keeps the child from being idle until Release. It reports false if the child has ended.
+func (m *Member) Use() bool {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	if m.isStopping() {
+		return false
+	}
+	m.users++
+	return true
+}
+
+// Release undoes one Use, or the Start.
+func (m *Member) Release() {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	m.users--
+	m.lastUsed = time.Now()
+}
+
+func (m *Member) isStopping() bool { return m.Child != nil && m.Err() != nil }
+
+// watch stops the child when it has been idle too long, and frees its place once it has gone.
+func (m *Member) watch() {
+	for wait := m.pool.limits.Idle; ; wait = m.stopIfIdle() {
+		select {
+		case <-time.After(wait):
+		case <-m.Gone():
+			m.pool.remove(m)
+			return
+		}
+	}
+}
+
+// stopIfIdle returns how long to wait before the next check.
+func (m *Member) stopIfIdle() time.Duration {
+	m.pool.mu.Lock()
+	defer m.pool.mu.Unlock()
+	if m.users == 0 {
+		if rest := m.pool.limits.Idle - time.Since(m.lastUsed); rest > 0 {
+			return rest
+		}
+		m.Stop(child.ErrStopped)
+	}
+	return m.pool.limits.Idle
+}
