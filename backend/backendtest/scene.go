@@ -49,7 +49,7 @@ func (s *scene) startReplica() replica {
 	web := httptest.NewUnstartedServer(nil)
 	s.Cleanup(web.Close)
 	r := replica{backend: s.newBackend(s.T), url: "http://" + web.Listener.Addr().String()}
-	core := ssehandler.Options{Store: s.store}
+	core := ssehandler.Options{Store: s.store, Advertise: r.url}
 	var err error
 	r.stack, err = middleware.New(r.backend, middleware.Options{Core: core, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(s, err)
