@@ -30,14 +30,13 @@ func checkProgress(s *scene) {
 // The server's JSON-RPC errors keep their codes.
 func checkErrors(s *scene) {
 	client := s.connect()
-	for method, code := range map[string]int{"tools/call": backend.CodeInvalidParams, "no/such": backend.CodeMethodNotFound} {
-		params := "{}"
-		if method == "tools/call" {
-			params = `{"name":"no_such"}`
-		}
-		failure := s.request(client, s.nextID(), method, params).Reply().Error
-		require.NotNil(s, failure, method)
-		assert.Equal(s, code, failure.Code, method)
+	for _, c := range []struct {
+		method, params string
+		code           int
+	}{{"tools/call", `{"name":"no_such"}`, backend.CodeInvalidParams}, {"no/such", `{}`, backend.CodeMethodNotFound}} {
+		failure := s.request(client, s.nextID(), c.method, c.params).Reply().Error
+		require.NotNil(s, failure, c.method)
+		assert.Equal(s, c.code, failure.Code, c.method)
 	}
 }
 

@@ -42,6 +42,7 @@ var snippetImports = []string{
 	module + "middleware/access", module + "middleware/audit",
 	module + "middleware/oauth",
 	module + "backend/stdio", "os", "os/exec",
+	module + "backend/backendtest",
 }
 
 // snippetScope is what a snippet may take as given.
