@@ -29,8 +29,8 @@ type sentOnce struct{ *redis.Cmd }
 
 func (sentOnce) NoRetry() bool { return true }
 
-// exec sends the batch, and leaves each result in its task's cmd.
-func (b *batch) exec(client redis.UniversalClient) {
+// exec sends the batch, and leaves each result in its task's cmd. The primary is the argument of fence.lua.
+func (b *batch) exec(client redis.UniversalClient, primary string) {
 	ctx, cancel := context.WithTimeout(context.Background(), b.timeout)
 	defer cancel()
 	pipe := client.Pipeline()
@@ -43,7 +43,7 @@ func (b *batch) exec(client redis.UniversalClient) {
 		if t.withSource || b.bytes >= sourceBytes && !t.readsPage() && !slices.Contains(loaded, t.script) {
 			loaded, run = append(loaded, t.script), t.script.Eval
 		}
-		t.cmd = run(ctx, pipe, t.keys, args...)
+		t.cmd = run(ctx, pipe, t.keys, append(slices.Clip(args), primary)...)
 	}
 	pipe.Discard() // it has only built the commands
 	for _, t := range b.tasks {

@@ -125,7 +125,7 @@ func (p *pipeline) take(l *lane) (b batch) {
 
 func (p *pipeline) send(l *lane) {
 	for b := p.take(l); len(b.tasks) > 0; b = p.take(l) {
-		b.exec(p.client)
+		b.exec(p.client, p.fence.expected())
 		answered := slices.ContainsFunc(b.tasks, func(t *task) bool { return t.cmd.Err() == nil })
 		p.mu.Lock()
 		if l.inFlight -= b.bytes; answered {

@@ -64,6 +64,7 @@ type task struct {
 type pipeline struct {
 	client  redis.UniversalClient
 	timeout time.Duration
+	fence   *fence
 	// wake stands in for a reply about a stream that its caller did not get.
 	wake func(store.StreamID)
 

@@ -89,7 +89,7 @@ func New(ctx context.Context, client redis.UniversalClient, options Options) (*S
 		return nil, fmt.Errorf("redisstore: %w", err)
 	}
 	s := &Store{options: options, id: protocol.Random(8)}
-	s.pipeline = pipeline{client: client, timeout: options.Timeout, wake: s.wakeHere, lanes: map[laneID]*lane{}}
+	s.pipeline = pipeline{client: client, timeout: options.Timeout, fence: newFence(client), wake: s.wakeHere, lanes: map[laneID]*lane{}}
 	s.repairs.turn = make(chan struct{}, 1)
 	s.allChannel = options.Prefix + ":signals"
 	s.ownChannel = s.allChannel + ":" + s.id

@@ -48,7 +48,16 @@ func largePage(t *task) int {
 func (p *pipeline) finishOrRetry(t *task) {
 	err := t.cmd.Err()
 	_, refused := errors.AsType[redis.Error](err)
+	fenced, admitted := p.fence.check(t.cmd)
 	switch size := largePage(t); {
+	case fenced && admitted:
+		p.requeue(t)
+		return
+	case fenced:
+		if p.retry(t, errFailingOver) {
+			return
+		}
+		t.cmd.SetErr(errFailingOver)
 	case size > 0:
 		t.bytes = size
 		p.requeue(t)

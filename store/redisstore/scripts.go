@@ -42,7 +42,7 @@ var (
 func join(firstLine string, names ...string) *redis.Script {
 	var source strings.Builder
 	source.WriteString(firstLine)
-	for _, name := range names {
+	for _, name := range append([]string{"fence"}, names...) {
 		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err) // the files are embedded

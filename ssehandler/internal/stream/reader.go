@@ -198,6 +198,13 @@ func (r *Reader) flush(now time.Time, pause time.Duration) bool {
 // handleReadError reports whether the connection stays open, as it does through an outage of the store.
 func (r *Reader) handleReadError(err error, mustLeave bool) (open bool) {
 	switch {
+	case errors.Is(err, store.ErrNoStream) && r.Source != nil:
+		// The store has lost the stream, but the calls' own POST can still be answered.
+		if r.session.Streams.HasWriter(r.cursor.Stream.Name) {
+			return true // the writer opens it again, or fails the calls
+		}
+		r.held = false
+		r.writeResponses(": the store has lost their stream")
 	case errors.Is(err, store.ErrReplaced) || errors.Is(err, store.ErrNoStream) || errors.Is(err, store.ErrAhead):
 		r.held = false
 		r.endConnection(r.cursor.Seq, r.config.Retry)
@@ -229,9 +236,14 @@ func (r *Reader) writeSessionEnd() {
 		}
 		return
 	}
+	r.writeResponses(": the session has ended")
+}
+
+// writeResponses answers the calls of a stream that is gone, and reports the messages that went with it.
+func (r *Reader) writeResponses(cause string) {
 	sent, responses := r.Source.FailAll(session.ErrEnded)
 	if sent > r.passed {
-		r.conn.reportLoss(sent-r.passed, ": the session has ended", framing)
+		r.conn.reportLoss(sent-r.passed, cause, r.session.Record().Framing())
 	}
 	for _, response := range responses {
 		r.conn.Message(nil, response)

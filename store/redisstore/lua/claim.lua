@@ -1,6 +1,7 @@
 -- ARGV goes on: resume, after, prime, ttl
 if not exists then return missing() end
 if ARGV[7] == '1' then
+  noticeLaterEra(tonumber(ARGV[8]), stream.last)
   if tonumber(ARGV[8]) > stream.last then return {'ahead'} end
   setDelivered(tonumber(ARGV[8]))
 end

@@ -7,19 +7,6 @@
 
 local function decimal(number) return string.format('%d', number) end
 
--- info returns a section of INFO, or '' if the user or the service does not allow it.
-local function info(section)
-  local known, allowed = pcall(redis.acl_check_cmd, 'INFO', section)
-  local text = known and allowed and redis.pcall('INFO', section)
-  return type(text) == 'string' and text or ''
-end
-
--- identifier returns the first 16 digits of one of INFO's ids.
-local function identifier(text, field)
-  local _, at = string.find(text, '\n' .. field .. ':', 1, true)
-  return at and string.sub(text, at + 1, at + 16)
-end
-
 -- nodeID returns what a cluster's node keeps across restarts, or '' on other servers and where it is not allowed.
 local function nodeID()
   local clustered = string.find(info('cluster'), 'cluster_enabled:1', 1, true)
@@ -27,8 +14,9 @@ local function nodeID()
   return type(id) == 'string' and string.sub(id, 1, 16) or ''
 end
 
-local function beginEra()
-  local era = math.max(time[1] * 1000000 + time[2], session.era + 1)
+-- beginEra begins one past the given number too, if there is one.
+local function beginEra(past)
+  local era = math.max(time[1] * 1000000 + time[2], session.era + 1, (past or 0) + 1)
   session.version = math.max(session.version + 1, era)
   redis.call('HSET', key, 'era', decimal(era), 'version', decimal(session.version), 'ended:' .. decimal(session.era), session.writes)
   session.era = era

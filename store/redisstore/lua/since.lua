@@ -1,5 +1,6 @@
 -- ARGV goes on: epoch, after
 if not exists then return missing() end
+noticeLaterEra(tonumber(ARGV[7]), stream.epoch)
 if session.era > 0 and tonumber(ARGV[7]) > stream.epoch then return {'rolledback'} end
 if tonumber(ARGV[7]) ~= stream.epoch then return {'replaced'} end
 local after = tonumber(ARGV[8])

@@ -77,6 +77,16 @@ if exists and stream.seenEra < session.era and not isFinished() then
   saveStream(stream)
 end
 
+-- noticeLaterEra begins an era if the caller's number is past this stream's own, and is one that an era has
+-- made. The caller has then seen a server that took over from this one, and whose writes are missing here.
+local function noticeLaterEra(number, own)
+  if number > own and number > 1e15 and number < (now + 60000) * 1000 and not isFinished() then
+    beginEra(number)
+    jump()
+    saveStream(stream)
+  end
+end
+
 -- How long after a rollback the writer of a lost stream has to open it again.
 local RECOVERY = 10000
 
