@@ -4,9 +4,12 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/stdio"
 	"github.com/mcpsse/mcpsse/middleware"
 )
 
@@ -15,6 +18,10 @@ type config struct {
 	redis   string
 	policy  policy
 	options middleware.Options
+
+	command []string // the stdio server and its arguments, if any
+	stdio   stdio.Options
+	backend backend.Handler // serves the command; nil stands for the demo tools
 }
 
 func parseFlags(args []string) config {
@@ -33,11 +40,23 @@ func parseFlags(args []string) config {
 	flags.DurationVar(&c.options.ShutdownTimeout, "grace", 30*time.Second, "how long running calls get to finish at shutdown")
 	flags.IntVar(&core.MaxOwnerSessions, "sessions-per-user", 0, "the most sessions that one user may have (default: no limit)")
 	flags.DurationVar(&core.CallTimeout, "call-timeout", 0, "how long a call may take before it gets an error (default: no limit)")
+	flags.IntVar(&c.stdio.MaxChildren, "max-children", 64, "the most processes of the command that may run at once; each session has one")
+	flags.StringVar(&core.Advertise, "advertise", "", "the `URL` at which other replicas reach this one, to forward the requests of a command's sessions")
 	c.policy.addFlags(flags)
+	flags.Usage = func() {
+		fmt.Fprintln(os.Stderr, "Usage: full [flags] [-- command args...]\nServes demo tools, or the command, which is an MCP server on stdio.")
+		flags.PrintDefaults()
+	}
+	if dashes := slices.Index(args, "--"); dashes >= 0 {
+		if args, c.command = args[:dashes], args[dashes+1:]; len(c.command) == 0 {
+			fmt.Fprintln(os.Stderr, "full: name a command after --")
+			os.Exit(2)
+		}
+	}
 	_ = flags.Parse(args)                                                                                             // exits on an error
 	c.options.DrainDelay, c.options.ShutdownTimeout = max(c.options.DrainDelay, 0), max(c.options.ShutdownTimeout, 1) // a zero option would mean its default
 	if flags.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "full: unexpected argument %q: see -h\n", flags.Arg(0))
+		fmt.Fprintf(os.Stderr, "full: unexpected argument %q: put -- before a command, or see -h\n", flags.Arg(0))
 		os.Exit(2)
 	}
 	return c

@@ -1,6 +1,8 @@
 // Command full serves a go-sdk server through the whole stack, in a gorilla/mux
 // router beside ordinary routes. One is a console at /, from which to try it in a
 // browser. Run it with -h for its flags.
+//
+// A command after -- is served in place of that server, as an MCP server on stdio.
 package main
 
 import (
@@ -25,12 +27,20 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := run(ctx, parseFlags(os.Args[1:]), os.Stdout); err != nil {
+	c, serve := parseFlags(os.Args[1:]), serveDemo
+	if len(c.command) > 0 {
+		serve = serveCommand
+	}
+	if err := serve(c); err != nil {
 		fmt.Fprintln(os.Stderr, "full:", err)
 		os.Exit(1)
 	}
+}
+
+func serveDemo(c config) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	return run(ctx, c, os.Stdout)
 }
 
 // run serves until ctx ends, and then until the running calls have.
@@ -61,12 +71,10 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		return err
 	}
 
-	server := mcp.NewServer(&mcp.Implementation{Name: "mcpsse-full", Version: "1.0.0"}, nil)
-	stack, err := middleware.New(gosdk.New(server), c.options, middleware.Use(plugins...))
+	stack, err := newStack(c, middleware.Use(plugins...))
 	if err != nil {
 		return err
 	}
-	addTools(server, stack)
 
 	// Each spelling is a route of its own, since a redirect would drop Authorization.
 	for _, path := range []string{"/mcp", "/mcp/", "/mcp/sse", "/mcp/sse/"} {
@@ -90,13 +98,30 @@ func run(ctx context.Context, c config, out io.Writer) error {
 	if c.options.Core.Sessionless {
 		try = "curl " + root + `/mcp --json '{"jsonrpc":"2.0","id":1,"method":"tools/list"}'`
 	}
-	_, _ = fmt.Fprintf(out, "Serving MCP at %[1]s/mcp\nTry: %[2]s\nConsole: %[1]s/\n", root, try)
+	banner := fmt.Sprintf("Serving MCP at %s/mcp\nTry: %s\n", root, try)
+	if c.backend == nil { // The console's buttons call the demo tools.
+		banner += "Console: " + root + "/\n"
+	}
+	_, _ = io.WriteString(out, banner)
 	err = middleware.Serve(ctx, &http.Server{Handler: router, IdleTimeout: 2 * time.Minute}, listener, stack)
 	if errors.Is(err, context.DeadlineExceeded) {
 		slog.Warn("some calls did not finish in time", "grace", c.options.ShutdownTimeout)
 		return nil
 	}
 	return err
+}
+
+// newStack serves the command, or else the demo tools.
+func newStack(c config, plugins middleware.Edit) (*middleware.Stack, error) {
+	if c.backend != nil {
+		return middleware.New(c.backend, c.options, plugins)
+	}
+	server := mcp.NewServer(&mcp.Implementation{Name: "mcpsse-full", Version: "1.0.0"}, nil)
+	stack, err := middleware.New(gosdk.New(server), c.options, plugins)
+	if err == nil {
+		addTools(server, stack)
+	}
+	return stack, err
 }
 
 // reachable turns a wildcard address, which no client can name, into a loopback one.

@@ -1,0 +1,142 @@
+//go:build unix
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpsse/mcpsse/internal/testkit/issuertest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
+)
+
+// freeAddress returns one that a replica can be told before it listens.
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	return listener.Addr().String()
+}
+
+func TestASessionHasOneChildOverTwoReplicasAndEndsWithItsHome(t *testing.T) {
+	t.Parallel()
+	children := startCensus(t)
+	g := &guarded{t: t, issuer: issuertest.Start(t), audit: filepath.Join(t.TempDir(), "audit.jsonl")}
+	flags := []string{"-redis", redistest.Start(t).URL(), "-issuer", g.issuer.URL, "-resource", resource, "-audit", g.audit, "-rate", "4", "-hide", "hang"}
+	programs.Path(t, "examples/full") // It is built first, so that a port is not free for long.
+	var replicas [2]*mcptest.Process
+	for i := range replicas {
+		addr := freeAddress(t)
+		replicas[i] = startFull(t, slices.Concat(flags, []string{"-addr", addr, "-advertise", "http://" + addr}, children.child())...)
+		g.urls[i] = replicas[i].URL
+	}
+	atHome := g.client("ann").Session("2025-11-25")
+	away := atHome.At(g.urls[1])
+
+	next := mcptest.Request("1", "tools/call", `{"name":"next"}`)
+	for i, client := range []*mcptest.Client{away, atHome, away, atHome} {
+		assert.Contains(t, string(client.Post(next).Reply().Result), fmt.Sprintf(`"text":"%d"`, i+1))
+	}
+	assert.Equal(t, http.StatusTooManyRequests, away.Post(next).StatusCode)
+	g.audited(5, `"ann"`, "tools/call")
+	tools := string(away.Post(mcptest.Request("1", "tools/list", "{}")).Reply().Result)
+	assert.Contains(t, tools, `"next"`)
+	assert.NotContains(t, tools, `"hang"`)
+	children.require(1)
+
+	replicas[0].Kill()
+	killed, ping := time.Now(), mcptest.Request("1", "ping", "{}")
+	status := away.Post(ping).StatusCode
+	require.Equal(t, http.StatusServiceUnavailable, status)
+	for ; status == http.StatusServiceUnavailable && time.Since(killed) < 15*time.Second; status = away.Post(ping).StatusCode {
+		time.Sleep(100 * time.Millisecond)
+	}
+	assert.Equal(t, http.StatusNotFound, status)
+	t.Logf("404 came after %v", time.Since(killed))
+	if runtime.GOOS == "linux" {
+		children.require(0)
+	}
+}
+
+func TestNoChildOutlivesTheProgram(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		grace   string
+		signals []os.Signal
+	}{
+		"interrupt":       {"10ms", []os.Signal{os.Interrupt}},
+		"terminate":       {"10ms", []os.Signal{syscall.SIGTERM}},
+		"hangup":          {"10ms", []os.Signal{syscall.SIGHUP}},
+		"quit":            {"1h", []os.Signal{syscall.SIGQUIT}},
+		"a second signal": {"1h", []os.Signal{os.Interrupt, syscall.SIGTERM}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			children := startCensus(t)
+			server := startFull(t, append([]string{"-grace", c.grace}, children.grandchild()...)...)
+			client := mcptest.NewClient(t, server.URL)
+			client.Session("2025-11-25")
+			client.Stateless("1", "tools/call", `{"name":"hang","_meta":{"progressToken":1}}`).Message()
+			children.require(2)
+			for _, signal := range c.signals {
+				require.NoError(t, server.Signal(signal))
+			}
+			assert.NotEqual(t, -1, server.Wait())
+			children.require(0)
+		})
+	}
+}
+
+func TestNoChildOutlivesAFailedStart(t *testing.T) {
+	t.Parallel()
+	children := startCensus(t)
+	for _, flags := range [][]string{{"-addr", children.addr}, {"-advertise", "nonsense"}} {
+		cmd := fullCommand(t, append(flags, children.grandchild()...)...)
+		out, _ := cmd.CombinedOutput() // the exit code says more
+		assert.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s", out)
+		children.require(0)
+	}
+}
+
+func TestMaxChildrenRefusesASessionWhileAllAreBusy(t *testing.T) {
+	t.Parallel()
+	children := startCensus(t)
+	client := mcptest.NewClient(t, startFull(t, append([]string{"-max-children", "1"}, children.child()...)...).URL)
+	client.Session("2025-11-25").Post(mcptest.Request("1", "tools/call", `{"name":"hang","_meta":{"progressToken":1}}`)).Message()
+	assert.Equal(t, http.StatusServiceUnavailable, client.Post(mcptest.Initialize("2025-11-25")).StatusCode)
+	children.require(1)
+}
+
+func TestACommandThatIsNoServerGetsAClearErrorAtStart(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ args, want []string }{
+		"no command":    {[]string{"--"}, []string{"name a command after --"}},
+		"missing":       {[]string{"--", "no-such-command"}, []string{"no-such-command", "not found"}},
+		"exits at once": {[]string{"--", "sh", "-c", `printf 'set API_%s first\n' KEY >&2; exit 3`}, []string{"exit status 3", "set API_KEY first"}},
+		"speaks no MCP": {[]string{"--", "sh", "-c", "read line; echo hello"}, []string{"MCP"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cmd := fullCommand(t, c.args...)
+			out, _ := cmd.CombinedOutput() // the exit code says more
+			assert.Positive(t, cmd.ProcessState.ExitCode())
+			_, message, _ := strings.Cut(string(out), "full: ")
+			for _, part := range c.want {
+				assert.Contains(t, message, part)
+			}
+		})
+	}
+}
