@@ -32,6 +32,7 @@ const grace = 10 * time.Second
 // fixtures make the stack for each value of -backend.
 var fixtures = map[string]func(middleware.Options) (*middleware.Stack, error){
 	"gosdk": newStack,
+	"stdio": newStdioStack,
 }
 
 func main() {
@@ -46,6 +47,7 @@ func main() {
 type config struct {
 	addr    string
 	backend string
+	child   bool
 	redis   string
 	options middleware.Options
 }
@@ -55,6 +57,7 @@ func parseFlags(args []string) config {
 	flags := flag.NewFlagSet("conformance", flag.ExitOnError)
 	flags.StringVar(&c.addr, "addr", "127.0.0.1:8082", "the `address` to listen on")
 	flags.StringVar(&c.backend, "backend", "gosdk", "the `adapter` that serves the fixture: "+strings.Join(slices.Sorted(maps.Keys(fixtures)), ", "))
+	flags.BoolVar(&c.child, "child", false, "serve the go-sdk fixture on stdin and stdout, as the child of -backend stdio")
 	flags.StringVar(&c.redis, "redis", "", "keep sessions at this `URL`, such as redis://localhost:6379, and so be one of many replicas")
 	_ = flags.Parse(args) // exits on an error
 	if flags.NArg() > 0 {
@@ -66,6 +69,9 @@ func parseFlags(args []string) config {
 
 // run serves until ctx ends, and then until the running calls have.
 func run(ctx context.Context, c config, out io.Writer) error {
+	if c.child {
+		return serveStdio(ctx)
+	}
 	newFixture := fixtures[c.backend]
 	if newFixture == nil {
 		return fmt.Errorf("-backend: there is none named %q: see -h", c.backend)

@@ -11,26 +11,34 @@ import (
 	"github.com/mcpsse/mcpsse/middleware"
 )
 
+// newStack serves the go-sdk fixture. It broadcasts a change and leaves the list alone: a change to this
+// process's server would reach no listener on another replica, and the replicas' lists would drift apart.
 func newStack(options middleware.Options) (*middleware.Stack, error) {
+	server := newServer()
+	stack, err := middleware.New(gosdk.New(server), options)
+	if err != nil {
+		return nil, err
+	}
+	addChangeTools(server, func(ctx context.Context, method string) error { return stack.Broadcast(ctx, method, nil) })
+	return stack, nil
+}
+
+// newServer returns the go-sdk fixture without the tools of addChangeTools.
+func newServer() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "mcpsse-conformance", Version: "1.0.0"}, &mcp.ServerOptions{
 		CompletionHandler: complete,
 		// The transport records who has subscribed, so there is nothing to do but agree.
 		SubscribeHandler:   func(context.Context, *mcp.SubscribeRequest) error { return nil },
 		UnsubscribeHandler: func(context.Context, *mcp.UnsubscribeRequest) error { return nil },
 	})
-	stack, err := middleware.New(gosdk.New(server), options)
-	if err != nil {
-		return nil, err
-	}
 	addContentTools(server)
 	addSchemaTools(server)
 	addStreamTools(server)
-	addChangeTools(server, stack)
 	addRequestTools(server)
 	addInputTools(server)
 	addPrompts(server)
 	addResources(server)
-	return stack, nil
+	return server
 }
 
 // addTool adds a tool that takes no arguments.

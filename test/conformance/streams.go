@@ -52,6 +52,9 @@ func inSteps(ctx context.Context, step func(percent int) error) (*mcp.CallToolRe
 
 // disconnect returns at once: it is up to the transport to keep the result off the closing connection.
 func disconnect(_ context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	if req.Extra == nil || req.Extra.CloseSSEStream == nil {
+		return textResult("There is no connection to end on stdio."), nil
+	}
 	req.Extra.CloseSSEStream(mcp.CloseSSEStreamArgs{RetryAfter: 100 * time.Millisecond})
 	return textResult("Sent after the connection ended."), nil
 }
