@@ -73,6 +73,8 @@ type RefusalInfo struct {
 	HTTP *http.Request
 	// Messages are those of its body, or nil if it was refused before that was parsed.
 	Messages []Message
+	// Duration is the time since the request reached the stack, or zero if there is no stack.
+	Duration time.Duration
 }
 
 // SessionInfo describes a session to a hook.

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
@@ -44,11 +45,12 @@ func (s *Stack) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		jsonrpc.LimitUnread(w, r, s.limits.Timeout)
 	}
 	t := &tracker{ResponseWriter: w, limits: &s.limits, request: r}
+	began := time.Now()
 	s.handler.ServeHTTP(t, r)
 	if r.Method == http.MethodPost { // nearly always read by now; a refusal goes out after this
 		jsonrpc.LimitUnread(w, t.request, s.limits.Timeout)
 	}
-	t.report(s.refused, s.options.Logger)
+	t.report(s.refused, began, s.options.Logger)
 }
 
 // Send puts one event on a session's listening stream. See [ssehandler.Handler.Send].

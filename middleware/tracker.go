@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"runtime/debug"
+	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
@@ -47,11 +48,12 @@ func (t *tracker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 }
 
 // report calls the hooks if the request was refused.
-func (t *tracker) report(hooks []func(context.Context, backend.RefusalInfo), logger *slog.Logger) {
+func (t *tracker) report(hooks []func(context.Context, backend.RefusalInfo), began time.Time, logger *slog.Logger) {
 	if t.status < http.StatusBadRequest || t.refusal != nil && t.refusal.FromCall {
 		return
 	}
 	info := refused.Info(t.request, t.layer, t.status, t.refusal)
+	info.Duration = time.Since(began)
 	for _, hook := range hooks {
 		func() {
 			defer func() {

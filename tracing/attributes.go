@@ -39,6 +39,7 @@ const (
 	keyBatchSize  attribute.Key = "mcpsse.batch.size"
 	keyStreamKind attribute.Key = "mcpsse.stream.kind"
 	keyEndReason  attribute.Key = "mcpsse.session.end_reason"
+	keyResultType attribute.Key = "mcpsse.result.type"
 	keyStack      attribute.Key = "mcpsse.stack"
 	keyLayer      attribute.Key = "mcpsse.refusal.layer"
 	keyReason     attribute.Key = "mcpsse.refusal.reason"

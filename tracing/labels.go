@@ -23,7 +23,7 @@ var standardMethods = setOf(`
 	initialize ping server/discover completion/complete logging/setLevel subscriptions/listen
 	tools/list tools/call prompts/list prompts/get
 	resources/list resources/templates/list resources/read resources/subscribe resources/unsubscribe
-	tasks/get tasks/list tasks/result tasks/cancel
+	tasks/get tasks/list tasks/result tasks/update tasks/cancel
 	roots/list sampling/createMessage elicitation/create
 	notifications/initialized notifications/cancelled notifications/progress
 	notifications/roots/list_changed notifications/tasks/status`)

@@ -70,6 +70,26 @@ func (m *messageSpans) handle(ctx context.Context, req *backend.Request, next ba
 	return result, err
 }
 
+// detachedEnded describes a call that has run apart from its request. Its span is internal
+// and its metric another, so that what counts the server's operations counts only requests.
+func (m *messageSpans) detachedEnded(ctx context.Context, call backend.DetachedInfo) {
+	if m.off() {
+		return
+	}
+	req := call.Request
+	op := m.newOperation(req, req.Method, req.Name, m.metrics.detached)
+	op.start = op.start.Add(-call.Duration)
+	ctx, op.span = m.tracer.Start(ctx, "detached "+op.subject.spanName(), trace.WithTimestamp(op.start), trace.WithAttributes(op.attributes(nil)...))
+	switch {
+	case call.Cancelled:
+		op.end(ctx, cancelled)
+	case call.Failure != nil:
+		op.end(ctx, handled(ctx, req, nil, call.Failure))
+	default:
+		op.end(ctx, handled(ctx, req, call.Result, nil))
+	}
+}
+
 // operation is one message under way, in either direction.
 type operation struct {
 	spans    *messageSpans

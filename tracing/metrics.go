@@ -16,6 +16,7 @@ import (
 type metrics struct {
 	*sink
 	received, sent, sessions metric.Float64Histogram
+	detached                 metric.Float64Histogram
 	streams, openSessions    *level
 	replayed, lost, refusals metric.Int64Counter
 	reasons                  vocabulary
@@ -44,6 +45,7 @@ func newMetrics(s *sink) (*metrics, error) {
 		sink:         s,
 		received:     histogram("mcp.server.operation.duration", "Time taken to handle a client's request or notification."),
 		sent:         histogram("mcp.client.operation.duration", "Time that a request to the client waited for its answer."),
+		detached:     histogram("mcpsse.detached.duration", "Time taken by a call that ran apart from its request."),
 		sessions:     histogram("mcp.server.session.duration", "Age of a session at its end."),
 		streams:      upDown("mcpsse.streams.open", "{stream}", "Event streams that are connected now."),
 		openSessions: upDown("mcpsse.sessions.open", "{session}", "Sessions opened less sessions ended. Sum it over all replicas."),

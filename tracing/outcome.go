@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"strconv"
@@ -17,6 +18,7 @@ import (
 type outcome struct {
 	code        string // the JSON-RPC error code, or ""
 	errorType   string // "" unless the operation counts as failed
+	resultType  string // "task" or "input_required" if the call goes on
 	description string
 	evidence    evidence
 }
@@ -70,7 +72,17 @@ func handled(ctx context.Context, req *backend.Request, result []byte, err error
 	case req.Method == protocol.MethodCallTool && mayHaveKey(result, "isError") && string(jsonrpc.Member(result, "isError")) == "true":
 		return outcome{errorType: "tool_error", evidence: failed}
 	}
-	return outcome{evidence: succeeded}
+	return outcome{evidence: succeeded, resultType: unfinishedType(result)}
+}
+
+// unfinishedType returns the type of a result that is not the end of its call, and otherwise "".
+func unfinishedType(result []byte) string {
+	for _, kind := range []string{`"task"`, `"input_required"`} {
+		if bytes.Contains(result, []byte(kind)) && string(jsonrpc.Member(result, "resultType")) == kind {
+			return kind[1 : len(kind)-1]
+		}
+	}
+	return ""
 }
 
 // isCallersFault lists the codes that the conventions do not hold against a server.
@@ -105,5 +117,6 @@ func answered(err error) outcome {
 }
 
 func (o outcome) appendTo(attrs []attribute.KeyValue) []attribute.KeyValue {
+	attrs = appendText(attrs, keyResultType, o.resultType)
 	return appendText(appendText(attrs, keyStatusCode, o.code), keyErrorType, o.errorType)
 }

@@ -53,7 +53,8 @@ type Instruments struct {
 	// Wrap makes a span of each message from a client, and of each request to
 	// the client in the course of one, and measures how long they take.
 	Wrap func(backend.Handler) backend.Handler
-	// Hooks measure sessions, open streams, replayed and lost events, and refusals.
+	// Hooks measure sessions, open streams, replayed and lost events, refusals,
+	// and the calls that run apart from their request.
 	Hooks backend.Hooks
 }
 
@@ -65,9 +66,11 @@ func NewInstruments(options Options) (Instruments, error) {
 	if err != nil {
 		return Instruments{}, err
 	}
+	messages, hooks := newMessageSpans(s, m), m.hooks()
+	hooks.DetachedEnded = messages.detachedEnded
 	return Instruments{
 		Middleware: newHTTPSpans(s, m).middleware,
-		Wrap:       newMessageSpans(s, m).wrap,
-		Hooks:      m.hooks(),
+		Wrap:       messages.wrap,
+		Hooks:      hooks,
 	}, nil
 }

@@ -38,7 +38,7 @@ func New(options Options) (middleware.Plugin, error) {
 		Shutdown:   func(context.Context) error { place.Take(); t.expireAll(); return nil },
 		Middleware: func(next http.Handler) http.Handler { return t.middleware(next, place.Take()) },
 		Wrap:       t.wrap,
-		Hooks:      backend.Hooks{MessageSent: t.messageSent, Refused: t.refused},
+		Hooks:      backend.Hooks{MessageSent: t.messageSent, Refused: t.refused, DetachedEnded: t.detachedEnded},
 	}, nil
 }
 
@@ -81,7 +81,7 @@ func (t *trail) wrap(next backend.Handler) backend.Handler {
 			return next.Handle(ctx, req)
 		}
 		stop := context.AfterFunc(ctx, func() { x.interrupt(e, ctx.Err()) })
-		ended := ending{outcomeError, backend.CodeInternalError} // it stands if next panics
+		ended := endingOfCode(backend.CodeInternalError) // it stands if next panics
 		defer func() {
 			if stop(); ctx.Err() != nil {
 				x.interrupt(e, ctx.Err())
@@ -105,10 +105,17 @@ func (t *trail) messageSent(ctx context.Context, message backend.MessageInfo) {
 	}
 }
 
+// detachedEnded notes the end of a call that has run apart from its request.
+func (t *trail) detachedEnded(ctx context.Context, call backend.DetachedInfo) {
+	if x, ended := t.exchangeOf(ctx), endingOfDetached(call); x != nil && !ended.continues() {
+		x.endDetached(call.Request.ID, ended)
+	}
+}
+
 func (t *trail) refused(ctx context.Context, refusal backend.RefusalInfo) {
 	x := t.exchangeOf(ctx)
-	if x == nil { // The request has not reached this plugin, so its start is unknown.
-		x = t.newExchange(refusal.HTTP, time.Time{})
+	if x == nil { // The request has not reached this plugin.
+		x = t.newExchange(refusal.HTTP, time.Now().Add(-refusal.Duration))
 		x.add(refusal.Messages)
 	}
 	x.refuse(ctx, refusal)

@@ -23,7 +23,7 @@ const patience = 5 * time.Second
 type exchange struct {
 	trail  *trail
 	writer statusWriter
-	start  time.Time // zero if unknown
+	start  time.Time
 
 	mu sync.Mutex // guards the rest, and the entries
 	origin
@@ -41,6 +41,7 @@ type entry struct {
 	sharesID bool // another in the batch has this id, so a response does not tell whose it is
 	running  bool
 	written  bool
+	end      *entry // the end of its detached call, which may come before or after the response
 }
 
 func (t *trail) newExchange(r *http.Request, start time.Time) *exchange {
@@ -56,7 +57,7 @@ func (x *exchange) add(messages []backend.Message) {
 			x.notice = cmp.Or(x.notice, m.Method)
 			continue
 		}
-		e := entry{id: m.ID, record: record{method: m.Method, name: m.Name}}
+		e := entry{id: m.ID, record: record{method: m.Method, name: m.Name, task: taskOf(m)}}
 		if x.trail.redact != nil && m.Arguments != nil {
 			e.arguments = clip(string(x.trail.redact(m.Method, m.Name, m.Arguments)), maxArguments)
 		}
@@ -90,7 +91,7 @@ func (x *exchange) interrupt(e *entry, err error) {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		x.settle(e, ending{outcome: outcomeCancelled})
 	} else if e.sharesID {
-		x.settle(e, ending{outcomeTimeout, codeTimeout})
+		x.settle(e, endingOfCode(codeTimeout))
 	}
 }
 
@@ -113,6 +114,18 @@ func (x *exchange) respond(id []byte, ended ending, session string) {
 	}
 }
 
+func (x *exchange) endDetached(id []byte, ended ending) {
+	x.mu.Lock()
+	defer x.unlock()
+	for i := range x.entries {
+		if e := &x.entries[i]; e.end == nil && (len(x.entries) == 1 || bytes.Equal(e.id, id)) {
+			e.end = &entry{record: record{ctx: e.ctx, method: e.method, name: e.name, detached: true}}
+			x.settle(e.end, ended)
+			return
+		}
+	}
+}
+
 func (x *exchange) setStatus(status int) {
 	x.mu.Lock()
 	defer x.unlock()
@@ -127,7 +140,7 @@ func (x *exchange) finish(inStack, returned bool) {
 	x.finished = true
 	switch {
 	case !returned:
-		x.settleAll(ending{outcomeError, backend.CodeInternalError})
+		x.settleAll(endingOfCode(backend.CodeInternalError))
 	case x.status >= http.StatusBadRequest:
 		if !inStack { // a stack calls the hook
 			x.settleRefusal()
@@ -180,9 +193,8 @@ func (x *exchange) settleAll(ended ending) {
 // settle gives an entry its outcome, unless it has one.
 func (x *exchange) settle(e *entry, ended ending) {
 	if e.outcome == "" {
-		if e.ending = ended; !x.start.IsZero() {
-			e.duration, e.timed = time.Since(x.start), true
-		}
+		e.ending, e.duration = ended, time.Since(x.start)
+		e.task = cmp.Or(e.task, ended.newTask)
 	}
 }
 
@@ -190,9 +202,15 @@ func (x *exchange) settle(e *entry, ended ending) {
 func (x *exchange) unlock() {
 	defer x.mu.Unlock()
 	for i := range x.entries {
-		if e := &x.entries[i]; e.outcome != "" && !e.written && (x.status != 0 || x.finished) {
+		e := &x.entries[i]
+		if e.outcome != "" && !e.written && (x.status != 0 || x.finished) {
 			e.written = true
 			e.write(x.trail.logger, &x.origin)
+		}
+		// A detached call that was quick enough to answer its own request needs no second record.
+		if end := e.end; e.written && end != nil && !end.written && end.outcome != e.outcome {
+			end.written, end.task = true, e.task
+			end.write(x.trail.logger, &x.origin)
 		}
 	}
 	switch waits := x.finished && slices.ContainsFunc(x.entries, func(e entry) bool { return !e.written && !e.running }); {

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,6 +19,10 @@ const (
 	outcomeRefused   = "refused"
 	outcomeAccepted  = "accepted"
 	outcomeUnknown   = "unknown"
+
+	// These two are values of a result's resultType.
+	outcomeTask          = "task"
+	outcomeInputRequired = "input_required"
 )
 
 // codeTimeout is the error of a call that has run past Core.CallTimeout.
@@ -26,18 +31,31 @@ const codeTimeout = -31408
 // ending is how a request ended.
 type ending struct {
 	outcome string
-	code    int // of a JSON-RPC error
+	code    int    // of a JSON-RPC error
+	newTask string // the secret id of the task that the response has announced
+}
+
+// continues reports whether the call goes on after its request.
+func (e ending) continues() bool {
+	return e.outcome == outcomeTask || e.outcome == outcomeInputRequired
 }
 
 // lenient reads whatever the core lets a backend send.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 type result struct {
-	IsError bool `json:"isError"`
+	IsError bool   `json:"isError"`
+	Type    string `json:"resultType"`
+	TaskID  string `json:"taskId"`
 }
 
 func (r result) ending() ending {
-	if r.IsError {
+	switch {
+	case r.Type == outcomeTask:
+		return ending{outcome: outcomeTask, newTask: r.TaskID}
+	case r.Type == outcomeInputRequired:
+		return ending{outcome: outcomeInputRequired}
+	case r.IsError:
 		return ending{outcome: outcomeToolError}
 	}
 	return ending{outcome: outcomeOK}
@@ -59,18 +77,45 @@ func parseResponse(data []byte) (id []byte, ended ending) {
 		return nil, ending{}
 	case message.Error == nil:
 		return message.ID, message.Result.ending()
-	case message.Error.Code == codeTimeout:
-		return message.ID, ending{outcomeTimeout, codeTimeout}
 	}
-	return message.ID, ending{outcomeError, message.Error.Code}
+	return message.ID, endingOfCode(message.Error.Code)
+}
+
+func endingOfCode(code int) ending {
+	if code == codeTimeout {
+		return ending{outcome: outcomeTimeout, code: code}
+	}
+	return ending{outcome: outcomeError, code: code}
+}
+
+func endingOfDetached(call backend.DetachedInfo) ending {
+	switch {
+	case call.Cancelled:
+		return ending{outcome: outcomeCancelled}
+	case call.Failure != nil:
+		return endingOfCode(call.Failure.Code)
+	}
+	return endingOfCall(call.Result, nil)
+}
+
+// taskOf returns the id of the task that a request is about, or "".
+func taskOf(m backend.Message) string {
+	if !strings.HasPrefix(m.Method, "tasks/") {
+		return ""
+	}
+	var params struct {
+		TaskID string `json:"taskId"`
+	}
+	_ = json.Unmarshal(m.Params, &params, lenient) // a faulty request has no task
+	return params.TaskID
 }
 
 func endingOfCall(data []byte, err error) ending {
 	if failure, _ := errors.AsType[*backend.Error](err); failure != nil {
-		return ending{outcomeError, failure.Code}
+		return endingOfCode(failure.Code)
 	}
 	if err != nil {
-		return ending{outcomeError, backend.CodeInternalError}
+		return endingOfCode(backend.CodeInternalError)
 	}
 	var r result
 	_ = json.Unmarshal(data, &r, lenient) // as in parseResponse

@@ -43,7 +43,8 @@ type record struct {
 	method, name, arguments string
 	ending
 	duration time.Duration
-	timed    bool
+	task     string // the secret id
+	detached bool   // the record is of a call's end, not of a request
 }
 
 func (r *record) write(logger *slog.Logger, o *origin) {
@@ -66,17 +67,17 @@ func (r *record) write(logger *slog.Logger, o *origin) {
 	text("method", clip(r.method, maxText))
 	text("name", clip(r.name, maxText))
 	text("outcome", r.outcome)
-	attrs = append(attrs, slog.Int("status", o.status))
+	if r.detached {
+		attrs = append(attrs, slog.Bool("detached", true))
+	} else {
+		attrs = append(attrs, slog.Int("status", o.status))
+	}
 	if r.code != 0 {
 		attrs = append(attrs, slog.Int("code", r.code))
 	}
-	if r.timed {
-		attrs = append(attrs, slog.Duration("duration", r.duration))
-	}
-	if o.session != "" {
-		sum := sha256.Sum256([]byte(o.session))
-		text("session", hex.EncodeToString(sum[:6]))
-	}
+	attrs = append(attrs, slog.Duration("duration", r.duration))
+	text("session", digestOf(o.session))
+	text("task", digestOf(r.task))
 	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() {
 		text("trace_id", span.TraceID().String())
 	}
@@ -92,6 +93,15 @@ func (r *record) write(logger *slog.Logger, o *origin) {
 	line := slog.NewRecord(time.Now(), slog.LevelInfo, "mcpsse: audit", 0)
 	line.AddAttrs(attrs...)
 	_ = logger.Handler().Handle(context.WithoutCancel(ctx), line) // a Logger drops this error too
+}
+
+// digestOf returns what stands in the log for a secret id, or "" if there is none.
+func digestOf(id string) string {
+	if id == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(id))
+	return hex.EncodeToString(sum[:6])
 }
 
 // clip returns a client's text as valid UTF-8 of bounded length. The log's handler escapes it.

@@ -25,10 +25,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // line is a record as a reader of the log finds it.
 type line struct {
-	Caller, Method, Name, Outcome, Session, Layer, Reason, Arguments string
-	Status, Code                                                     int
-	Duration                                                         time.Duration
-	TraceID                                                          string `json:"trace_id"`
+	Caller, Method, Name, Outcome, Session, Layer, Reason, Arguments, Task string
+	Detached                                                               bool
+	Status, Code                                                           int
+	Duration                                                               time.Duration
+	TraceID                                                                string `json:"trace_id"`
 }
 
 // scene is a server with an audit log. Its test fails if it leaves a record unread.
@@ -128,3 +129,12 @@ func (s *scene) session(c *mcptest.Client) *mcptest.Client {
 }
 
 func call(id, tool string) string { return mcptest.Request(id, "tools/call", `{"name":"`+tool+`"}`) }
+
+// nextTimed reads a record that must have a duration, and returns it without that.
+func (s *scene) nextTimed() line {
+	s.t.Helper()
+	l := s.next()
+	assert.Positive(s.t, l.Duration)
+	l.Duration = 0
+	return l
+}
