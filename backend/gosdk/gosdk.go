@@ -24,7 +24,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -136,9 +135,7 @@ func (h *handler) Owner(r *http.Request) string {
 func (*handler) ShareCaller(r *http.Request) *http.Request { return shareCaller(r) }
 
 // Revisions leaves out any that a newer SDK speaks and the transport does not.
-func (h *handler) Revisions() []string {
-	return slices.DeleteFunc(slices.Clone(h.revisions), func(name string) bool { return !sdkconn.IsKnownRevision(name) })
-}
+func (h *handler) Revisions() []string { return adapter.KnownRevisions(h.revisions) }
 
 func (h *handler) ParamHeaders(r *http.Request, tool string) map[string][]string {
 	if s := h.pick(r); s != nil {

@@ -31,6 +31,7 @@ var mayImport = map[string][]string{
 	"backend":          {},
 	"backend/gosdk":    {"backend", "github.com/modelcontextprotocol/go-sdk/"},
 	"backend/stdio":    {"backend", "golang.org/x/time/rate"},
+	"backend/mcpgo":    {"backend", "github.com/mark3labs/mcp-go/"},
 
 	"backend/backendtest": {"backend", "middleware", "ssehandler", "store", "github.com/stretchr/testify/"},
 
