@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -25,13 +26,25 @@ func TestConformanceOnOneProcess(t *testing.T) {
 	assert.Zero(t, server.Wait())
 }
 
-// suiteRuns say what the pinned suite must report. The suite marks a check that it
+// A child cannot end its client's connection, so the scenario server-sse-polling gets a plain result and leaves out its three checks.
+func TestConformanceOfAStdioChild(t *testing.T) {
+	runs := slices.Clone(suiteRuns)
+	runs[1].successes, runs[1].mustSucceed = runs[1].successes-3, nil
+	server := start(t, "test/conformance", "-backend", "stdio")
+	requireSuiteRuns(t, server.URL, runs)
+	require.NoError(t, server.Signal(syscall.SIGTERM))
+	assert.Zero(t, server.Wait())
+}
+
+// suiteRun says what the pinned suite must report. The suite marks a check that it
 // could not make as SKIPPED or INFO, or leaves it out, so the successes are counted too.
-var suiteRuns = []struct {
+type suiteRun struct {
 	revision             string
 	scenarios, successes int
 	mustSucceed          []string
-}{
+}
+
+var suiteRuns = []suiteRun{
 	{revision: "2025-06-18", scenarios: 27, successes: 56},
 	{revision: "2025-11-25", scenarios: 33, successes: 83, mustSucceed: []string{"server-sse-disconnect-resume"}},
 	{revision: "2026-07-28", scenarios: 40, successes: 152},
@@ -39,8 +52,10 @@ var suiteRuns = []struct {
 
 // requireConformance runs the official suite, for each revision in turn, against
 // an endpoint that serves test/conformance.
-func requireConformance(t *testing.T, url string) {
-	for _, want := range suiteRuns {
+func requireConformance(t *testing.T, url string) { requireSuiteRuns(t, url, suiteRuns) }
+
+func requireSuiteRuns(t *testing.T, url string, runs []suiteRun) {
+	for _, want := range runs {
 		t.Run(want.revision, func(t *testing.T) {
 			scenarios := runSuite(t, url, want.revision)
 			statuses, succeeded := map[string]int{}, []string{}
