@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
@@ -33,7 +34,7 @@ func dispatch(ctx context.Context, sdk *server.MCPServer, session server.ClientS
 		}
 		return json.Marshal(response.Result)
 	case mcp.JSONRPCError:
-		return nil, convertError(response.Error)
+		return nil, convertError(req, response.Error)
 	case nil:
 		return nil, nil
 	}
@@ -55,8 +56,12 @@ func encodeMessage(id json.RawMessage, method string, params json.RawMessage) js
 	return append(message, '}')
 }
 
-func convertError(details mcp.JSONRPCErrorDetails) error {
+func convertError(req *backend.Request, details mcp.JSONRPCErrorDetails) error {
 	failure := &backend.Error{Code: details.Code, Message: details.Message}
+	if details.Data == nil && req.Method == protocol.MethodReadResource && strings.HasSuffix(details.Message, server.ErrResourceNotFound.Error()) {
+		// The specification asks for the URI in the data, which the SDK leaves out.
+		failure.Data = jsonrpc.WithMember(nil, "uri", jsonrpc.AppendString(nil, req.Name))
+	}
 	if details.Data != nil {
 		var err error
 		if failure.Data, err = json.Marshal(details.Data); err != nil {
