@@ -33,6 +33,7 @@ const grace = 10 * time.Second
 var fixtures = map[string]func(middleware.Options) (*middleware.Stack, error){
 	"gosdk": newStack,
 	"stdio": newStdioStack,
+	"mcpgo": newMCPGoStack,
 }
 
 func main() {
