@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -16,7 +17,7 @@ type trial struct {
 
 // newTrial gives half the time to a server whose figure is only reported, and held to no ratio.
 func newTrial(sc scenario, server string) trial {
-	if server != serverBare && server != serverMCPSSE && server != serverAdapter && server != serverGoSDK {
+	if !slices.Contains([]string{serverBare, serverMCPSSE, serverAdapter, serverGoSDK, serverOnMCPGo, serverMCPGo}, server) {
 		sc.window /= 2
 	}
 	return trial{sc, server}

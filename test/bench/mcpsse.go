@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/backend/gosdk"
+	"github.com/mcpsse/mcpsse/backend/mcpgo"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/store/redisstore"
 )
@@ -28,6 +29,9 @@ func newMCPSSE(s settings) (subject, error) {
 	case serverAdapter:
 		server := newSDKServer()
 		b, announce = gosdk.New(server), announceBySDK(server)
+	case serverOnMCPGo:
+		server := newMCPGoServer()
+		b, announce = mcpgo.New(server), announceByMCPGo(server)
 	case serverStdJSON:
 		b = standardJSON
 	case serverTracing:

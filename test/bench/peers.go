@@ -67,7 +67,8 @@ func newGoSDK(kind string) subject {
 	}
 }
 
-func newMCPGo(kind string) subject {
+// newMCPGoServer is served by both mcpgo and mcpsse+mcpgo.
+func newMCPGoServer() *mcpgoserver.MCPServer {
 	server := mcpgoserver.NewMCPServer("bench", "1", mcpgoserver.WithToolCapabilities(true))
 	server.AddTool(mcpgo.NewTool("echo"), func(_ context.Context, req mcpgo.CallToolRequest) (*mcpgo.CallToolResult, error) {
 		return mcpgo.NewToolResultText(req.GetString("text", "")), nil
@@ -87,15 +88,24 @@ func newMCPGo(kind string) subject {
 		}
 		return mcpgo.NewToolResultText(countedText), nil
 	})
+	return server
+}
+
+func announceByMCPGo(server *mcpgoserver.MCPServer) func() error {
+	return func() error {
+		server.SendNotificationToAllClients(announcement, nil)
+		return nil
+	}
+}
+
+func newMCPGo(kind string) subject {
+	server := newMCPGoServer()
 	options := []mcpgoserver.StreamableHTTPOption{mcpgoserver.WithStateLess(kind == kindStateless)}
 	if kind == kindProgress {
 		options = append(options, mcpgoserver.WithEventStore(mcpgoserver.NewInMemoryEventStore()))
 	}
 	return subject{
-		handler: mcpgoserver.NewStreamableHTTPServer(server, options...),
-		announce: func() error {
-			server.SendNotificationToAllClients(announcement, nil)
-			return nil
-		},
+		handler:  mcpgoserver.NewStreamableHTTPServer(server, options...),
+		announce: announceByMCPGo(server),
 	}
 }

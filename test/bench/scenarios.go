@@ -71,7 +71,7 @@ func (sc scenario) servers() []string {
 	if sc.growth {
 		return []string{serverMCPSSE, serverAdapter}
 	}
-	servers := []string{serverBare, serverMCPSSE, serverAdapter, serverGoSDK, serverMCPGo}
+	servers := []string{serverBare, serverMCPSSE, serverAdapter, serverGoSDK, serverOnMCPGo, serverMCPGo}
 	if sc.kind != kindIdle && sc.kind != kindBroadcast { // those call no tool
 		servers = append(servers, serverStdJSON)
 	}

@@ -16,6 +16,7 @@ const (
 	serverBare      = "bare"
 	serverMCPSSE    = "mcpsse"
 	serverAdapter   = "mcpsse+gosdk"
+	serverOnMCPGo   = "mcpsse+mcpgo"
 	serverGoSDK     = "gosdk"
 	serverMCPGo     = "mcpgo"
 	serverStdJSON   = "mcpsse+stdjson"
@@ -47,7 +48,7 @@ func newSubject(s settings, kind string) (subject, error) {
 		return newGoSDK(kind), nil
 	case serverMCPGo:
 		return newMCPGo(kind), nil
-	case serverMCPSSE, serverAdapter, serverStdJSON, serverTracing, serverRecording, serverPlugins, serverRedis:
+	case serverMCPSSE, serverAdapter, serverOnMCPGo, serverStdJSON, serverTracing, serverRecording, serverPlugins, serverRedis:
 		return newMCPSSE(s)
 	}
 	return subject{}, fmt.Errorf("there is no server %q", s.serve)
