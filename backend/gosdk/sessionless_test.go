@@ -75,7 +75,7 @@ func TestSessionlessFailsARequestToTheClientAtOnce(t *testing.T) {
 		return "", req.Session.Ping(ctx, nil)
 	})
 	client := mcptest.NewClient(t, serveSessionless(t, server)).With("Mcp-Protocol-Version", streamable)
-	for tool, cause := range map[string]string{"elicit": "does not support elicitation", "ping": "without a session cannot make requests"} {
+	for tool, cause := range map[string]string{"elicit": "does not support elicitation", "ping": "cannot make requests"} {
 		failure := client.Post(callOf("1", tool)).Message().Error
 		require.NotNil(t, failure, tool)
 		assert.Contains(t, failure.Message, cause)

@@ -38,6 +38,9 @@ var mayImport = map[string][]string{
 	"middleware/access": {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "github.com/yosida95/uritemplate/v3"},
 	"middleware/audit":  {"backend", "middleware", "github.com/go-json-experiment/json", "github.com/go-json-experiment/json/", "go.opentelemetry.io/otel/trace"},
 
+	"middleware/tasks":     {"backend", "middleware", "store"},
+	"middleware/roundtrip": {"backend", "middleware", "store", "github.com/yosida95/uritemplate/v3"},
+
 	"middleware/ratelimit":            {"backend", "middleware", "golang.org/x/time/rate"},
 	"middleware/ratelimit/redislimit": {"middleware/ratelimit", "github.com/go-redis/redis_rate/v10", "github.com/redis/go-redis/v9"},
 }

@@ -54,7 +54,7 @@ func (conn *Conn) send(ctx context.Context, message *sdkrpc.Request) error {
 	if conn.session == nil {
 		return sendWithoutSession(ctx, c, message)
 	}
-	if message.IsCall() && adapter.IsOneCall(conn.session) {
+	if message.Method == "ping" && c == nil && adapter.IsOneCall(conn.session) { // the keep-alive; the transport judges other requests
 		return refuseRequest(ctx)
 	}
 	var to sender = conn.session

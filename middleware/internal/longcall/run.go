@@ -1,0 +1,186 @@
+package longcall
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+)
+
+// run is a call on its home replica. One goroutine, keep, writes it to its record.
+type run struct {
+	engine *Engine
+	key    Key
+	client *client
+	cancel func()
+
+	asked chan struct{} // closed once the record has a question
+	ended chan struct{} // closed once result and failure are set
+	// released is closed once the first request no longer waits for the call itself.
+	// It has then removed the record, or relies on it.
+	released chan struct{}
+	kept     chan struct{} // closed when keep has returned
+
+	result   json.RawMessage
+	failure  *backend.Error
+	resultID string // only keep uses it
+}
+
+// startRun starts a call whose record exists.
+func (e *Engine) startRun(ctx context.Context, next backend.Handler, req *backend.Request, key Key) (*run, error) {
+	r := &run{engine: e, key: key, asked: make(chan struct{}), ended: make(chan struct{}), released: make(chan struct{}), kept: make(chan struct{})}
+	changed, unwatch := e.watchers.watch(key.id)
+	r.client = &client{request: new(*req), changed: changed, closed: r.ended, direct: true, questions: map[string]*question{}}
+	r.client.reserve = func(bytes int) error {
+		if failure := r.reserve(bytes); failure != nil {
+			return failure
+		}
+		return nil
+	}
+	inner, state := inSession(req, e.revision)
+	inner.Client = r.client
+	var err error
+	if r.cancel, err = backend.Detach(ctx, backend.Detached{Handler: askingNatively{next}, Request: inner, State: state, Done: r.done}); err != nil {
+		unwatch()
+		return nil, err
+	}
+	go func() {
+		defer close(r.kept)
+		defer unwatch()
+		r.keep(changed)
+	}()
+	return r, nil
+}
+
+func (r *run) reserve(bytes int) *backend.Error {
+	c := &r.engine.config
+	if bytes > c.MaxResultBytes {
+		return overLimit(http.StatusRequestEntityTooLarge, "the result or the questions of a long call may have %d bytes (MaxResultBytes)", c.MaxResultBytes)
+	}
+	if !r.engine.ledger.charge(r.key.id, bytes) {
+		return overLimit(http.StatusServiceUnavailable, "the server keeps its most bytes of long calls, %d (MaxBytes): try again later", c.MaxBytes)
+	}
+	return nil
+}
+
+// done takes the outcome. It returns once that is stored, so that a shutdown waits for it.
+func (r *run) done(_ context.Context, result json.RawMessage, failure *backend.Error) {
+	// A tool may do without an answer. If it fails, the client is told what it lacks.
+	if missing := r.client.missingCapability(); missing != nil && (failure != nil || string(Parse(result)["isError"]) == "true") {
+		result, failure = nil, missing
+	}
+	if failure != nil && failure.Code == codeNoResource && r.client.request.Method == "resources/read" {
+		failure = &backend.Error{Code: backend.CodeInvalidParams, Message: failure.Message, Data: failure.Data}
+	}
+	r.result, r.failure = result, failure
+	close(r.ended)
+	<-r.kept
+}
+
+// keep renews the lease and keeps the record in step, until the call has ended. It cancels
+// a call whose record has ended or is gone.
+func (r *run) keep(changed <-chan struct{}) {
+	e := r.engine
+	ticker := time.NewTicker(min(pollInterval, e.config.AnswerTimeout/4+time.Millisecond, e.config.TaskTTL))
+	defer ticker.Stop()
+	announce := sync.OnceFunc(func() { close(r.asked) })
+	ended, expires, logged := r.ended, time.Now().Add(e.config.AnswerTimeout), false
+	defer func() {
+		r.cancel()
+		<-r.ended
+		e.ledger.checkAfter(r.key.id, min(time.Until(expires), repeatTime))
+	}()
+	for {
+		select {
+		case <-e.ctx.Done():
+			return
+		case <-ended:
+			ended = nil
+		case <-changed:
+		case <-ticker.C:
+		}
+		if isClosed(r.ended) {
+			<-r.released
+		}
+		record, err := e.records.swap(e.ctx, r.key, r.write)
+		switch {
+		case err == nil:
+			if expires = time.Now().Add(record.Expires.Sub(record.now)); record.Ended() {
+				return
+			}
+			if len(record.Questions) > 0 {
+				announce()
+			}
+		case !errors.Is(err, errStore) || time.Now().After(expires):
+			expires = time.Now()
+			return
+		case !logged:
+			logged = true
+			e.logger.Warn("mcpsse: a long call cannot be stored, and will be tried again", "plugin", e.config.Name, "error", err)
+		}
+	}
+}
+
+// write brings a record up to date.
+func (r *run) write(record *Record) (bool, error) {
+	if record.Ended() {
+		return false, nil
+	}
+	// The end is looked at first, so that no notification before it is missed.
+	ended := isClosed(r.ended) && isClosed(r.released)
+	changed := r.client.exchange(record)
+	if ended {
+		return true, r.writeOutcome(record)
+	}
+	if !isClosed(r.released) && record.keepFor(r.engine.config.AnswerTimeout) {
+		changed = true
+	}
+	if record.Lease.Sub(record.now) < leaseTime-pollInterval*3/2 {
+		record.Lease, changed = record.now.Add(leaseTime), true
+	}
+	return changed, nil
+}
+
+func (r *run) writeOutcome(record *Record) error {
+	failure, size := r.failure, len(r.result)
+	if failure != nil {
+		size = len(failure.Message) + len(failure.Data)
+	}
+	if tooLarge := r.reserve(size); tooLarge != nil && (failure == nil || size > 1<<10) {
+		failure = tooLarge
+	}
+	if failure != nil {
+		record.End(Failed, failure)
+		return nil
+	}
+	if record.End(Completed, nil); size <= maxInlineResult {
+		record.Result = r.result
+		return nil
+	}
+	if r.resultID == "" {
+		ttl := record.Expires.Sub(record.now)
+		if !record.Task {
+			ttl += r.engine.config.AnswerTimeout // a retry may yet prolong the record
+		}
+		id, err := r.engine.records.storeResult(r.engine.ctx, r.result, ttl)
+		if err != nil {
+			return err
+		}
+		r.resultID = id
+	}
+	record.ResultID = r.resultID
+	return nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

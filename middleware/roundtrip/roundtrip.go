@@ -1,0 +1,64 @@
+// Package roundtrip lets chosen tools, prompts and resources ask the client, with Elicit,
+// CreateMessage or ListRoots, under revision 2026-07-28, which has no requests to the client.
+//
+// The backend sees a session that lasts for one call. Its question becomes an input_required
+// result, and the client's retry, through any replica, carries the answer to the waiting
+// call. So the code before the question runs once.
+package roundtrip
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/middleware/internal/longcall"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// Options configure the plugin. A zero field means its default.
+type Options struct {
+	// Tools, Prompts and Resources may ask the client. A resource is named by its URI or by a URI template.
+	Tools, Prompts, Resources []string
+	// Store keeps the calls, and must be a [store.OwnerIndex]. It is not the store of the sessions: on
+	// Redis use another Prefix, which package tasks may share. The default is a new memory store.
+	Store store.Store
+	// AnswerTimeout is how long a call waits for a retry before it is cancelled. The default is 10 minutes.
+	AnswerTimeout time.Duration
+	// MaxCalls bounds the calls in the Store. One that has asked stays for a minute after its result. The default is 10,000.
+	MaxCalls int
+	// MaxCallerCalls bounds those of one named caller, over all replicas. The default is 100.
+	MaxCallerCalls int
+	// MaxResultBytes bounds a call's open questions, the answers in a retry, and the result after them. The default is 4 MiB.
+	MaxResultBytes int
+	// MaxBytes bounds the results and questions that one replica has in the Store. The default is 512 MiB.
+	MaxBytes int
+}
+
+// New returns the plugin "roundtrip", for one stack. It belongs behind the plugins that judge a
+// call, and next to tasks: Use(audit, ratelimit, access, roundtrip, tasks). For a tool
+// that both have, this one serves the clients that do not declare the tasks extension.
+func New(options Options) (middleware.Plugin, error) {
+	chosen, err := newChoice(options)
+	if err != nil {
+		return middleware.Plugin{}, fmt.Errorf("roundtrip: %w", err)
+	}
+	engine, err := longcall.New(longcall.Config{
+		Name: "roundtrip", Store: options.Store, AnswerTimeout: options.AnswerTimeout,
+		MaxCalls: options.MaxCalls, MaxCallerCalls: options.MaxCallerCalls, MaxResultBytes: options.MaxResultBytes, MaxBytes: options.MaxBytes,
+	})
+	if err != nil {
+		return middleware.Plugin{}, fmt.Errorf("roundtrip: %w", err)
+	}
+	return engine.Plugin(func(next backend.Handler) backend.Handler {
+		tasks, hasTasks := longcall.Find[longcall.Taker](next)
+		return backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+			if !longcall.IsStateless(req) || !chosen.has(req) || hasTasks && tasks.TakesCall(req) {
+				return next.Handle(ctx, req)
+			}
+			return engine.Serve(ctx, next, req, nil)
+		})
+	}), nil
+}
