@@ -41,6 +41,7 @@ func parseFlags(args []string) config {
 	flags.IntVar(&core.MaxOwnerSessions, "sessions-per-user", 0, "the most sessions that one user may have (default: no limit)")
 	flags.DurationVar(&core.CallTimeout, "call-timeout", 0, "how long a call may take before it gets an error (default: no limit)")
 	flags.IntVar(&c.stdio.MaxChildren, "max-children", 64, "the most processes of the command that may run at once; each session has one")
+	flags.DurationVar(&c.stdio.StartTimeout, "start-timeout", time.Minute, "how long the command may take to answer, which for npx includes a first download")
 	flags.StringVar(&core.Advertise, "advertise", "", "the `URL` at which other replicas reach this one, to forward the requests of a command's sessions")
 	c.policy.addFlags(flags)
 	flags.Usage = func() {

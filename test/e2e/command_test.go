@@ -81,10 +81,15 @@ func TestNoChildOutlivesTheProgram(t *testing.T) {
 		"terminate":       {"10ms", []os.Signal{syscall.SIGTERM}},
 		"hangup":          {"10ms", []os.Signal{syscall.SIGHUP}},
 		"quit":            {"1h", []os.Signal{syscall.SIGQUIT}},
+		"kill":            {"1h", []os.Signal{os.Kill}},
 		"a second signal": {"1h", []os.Signal{os.Interrupt, syscall.SIGTERM}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			killed := c.signals[0] == os.Kill
+			if killed && runtime.GOOS != "linux" {
+				t.Skip("only Linux ends the children of a killed program")
+			}
 			children := startCensus(t)
 			server := startFull(t, append([]string{"-grace", c.grace}, children.grandchild()...)...)
 			client := mcptest.NewClient(t, server.URL)
@@ -94,7 +99,7 @@ func TestNoChildOutlivesTheProgram(t *testing.T) {
 			for _, signal := range c.signals {
 				require.NoError(t, server.Signal(signal))
 			}
-			assert.NotEqual(t, -1, server.Wait())
+			assert.Equal(t, killed, server.Wait() == -1)
 			children.require(0)
 		})
 	}
@@ -126,6 +131,7 @@ func TestACommandThatIsNoServerGetsAClearErrorAtStart(t *testing.T) {
 		"no command":    {[]string{"--"}, []string{"name a command after --"}},
 		"missing":       {[]string{"--", "no-such-command"}, []string{"no-such-command", "not found"}},
 		"exits at once": {[]string{"--", "sh", "-c", `printf 'set API_%s first\n' KEY >&2; exit 3`}, []string{"exit status 3", "set API_KEY first"}},
+		"never answers": {[]string{"-start-timeout", "100ms", "--", "sleep", "60"}, []string{"does not speak MCP", "no answer within 100ms"}},
 		"speaks no MCP": {[]string{"--", "sh", "-c", "read line; echo hello"}, []string{"MCP"}},
 	} {
 		t.Run(name, func(t *testing.T) {
