@@ -85,7 +85,11 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 
 	sharer, _ := wrapping.Find[backend.CallerSharer](b)
 	handler := enter(refused.CoreLayer, s.core, nil)
-	for _, plugin := range slices.Backward(plugins) {
+	firstAtHome := slices.Index(names(plugins), Headers)
+	if firstAtHome < 0 {
+		firstAtHome = slices.Index(names(plugins), Auth) + 1
+	}
+	for i, plugin := range slices.Backward(plugins) {
 		if plugin.Middleware != nil {
 			layer := plugin.Middleware(handler)
 			if plugin.Name == Auth {
@@ -93,7 +97,7 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 			}
 			handler = enter(plugin.Name, layer, sharer)
 		}
-		if plugin.Name == Headers && s.pinned { // both replicas authenticate, but only the home runs the plugins from here on
+		if s.pinned && i == firstAtHome { // both replicas authenticate, but only the home runs the plugins from here on
 			handler = enter(refused.CoreLayer, s.core.ForwardPinned(handler), sharer)
 		}
 	}

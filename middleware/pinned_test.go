@@ -119,6 +119,7 @@ func TestAnHTTPSSESessionIsPinnedTooAndEndsWithItsHome(t *testing.T) {
 	other.stack.Drain()
 	_, err := forwarded.Next()
 	require.Error(t, err, "a replica that drains lets go of the listeners that it forwards")
+	assert.Contains(t, in.At(other.URL).Resume(stream.LastID).Text(), "retry:")
 
 	require.NoError(t, home.stack.Shutdown(t.Context()))
 	assert.Equal(t, http.StatusNotFound, in.At(other.URL).Post(countCall).StatusCode)

@@ -74,6 +74,9 @@ func TestWhatAWrapperAssignsReachesTheNextOneAndTheBackend(t *testing.T) {
 		"Meta":         {func(r *backend.Request) { r.Meta = []byte(`{"m":2}`) }, `{"name":"a","arguments":{"secret":1},"_meta":{"m":2}}`},
 		"Params":       {func(r *backend.Request) { r.Params = []byte(`{"name":"c"}`) }, `{"name":"c"}`},
 		"both":         {func(r *backend.Request) { r.Params, r.Name = []byte(`{"name":"c","x":1}`), "d" }, `{"name":"d","x":1}`},
+		"built anew with a name": {func(r *backend.Request) {
+			*r = backend.Request{Client: r.Client, Method: r.Method, ID: r.ID, Name: "b", Params: []byte(`{"name":"b","arguments":{}}`), Session: r.Session}
+		}, `{"name":"b","arguments":{}}`},
 		"built anew": {func(r *backend.Request) {
 			*r = backend.Request{Client: r.Client, Method: r.Method, ID: r.ID, Params: r.Params, Session: r.Session}
 		}, sent},

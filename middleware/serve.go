@@ -38,7 +38,7 @@ func Serve(ctx context.Context, server *http.Server, listener net.Listener, stac
 
 	stopped := make(chan error, 1)
 	go func() {
-		if c := server.TLSConfig; c != nil && (len(c.Certificates) > 0 || c.GetCertificate != nil) {
+		if c := server.TLSConfig; c != nil && (len(c.Certificates) > 0 || c.GetCertificate != nil || c.GetConfigForClient != nil) {
 			stopped <- server.ServeTLS(listener, "", "")
 		} else {
 			stopped <- server.Serve(listener)

@@ -13,6 +13,7 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 )
@@ -26,13 +27,14 @@ type forwarder struct {
 	homes     session.Homes
 	observer  *observe.Observer
 	stops     *stopSignals
+	resumer   resumer
 	transport *http.Transport
 	timeout   time.Duration // for a write to the client
 }
 
-func newForwarder(sessions *session.Registry, stops *stopSignals, writeTimeout time.Duration) *forwarder {
+func newForwarder(sessions *session.Registry, stops *stopSignals, resumer resumer, writeTimeout time.Duration) *forwarder {
 	return &forwarder{
-		homes: session.Homes{Registry: sessions}, observer: sessions.Observer, stops: stops, timeout: writeTimeout,
+		homes: session.Homes{Registry: sessions}, observer: sessions.Observer, stops: stops, resumer: resumer, timeout: writeTimeout,
 		// It takes no proxy from the environment, since the requests hold credentials.
 		transport: &http.Transport{
 			DialContext:         (&net.Dialer{Timeout: 2 * time.Second}).DialContext,
@@ -62,8 +64,11 @@ func (f *forwarder) route(w http.ResponseWriter, r *http.Request) *http.Request 
 		refusal = jsonrpc.Unavailable("the session is pinned to another replica, which has no address: set the option Advertise on each")
 	case forwarded:
 		refusal = jsonrpc.Unavailable("the session's replica is not the one at its address (Advertise): try again")
+	case r.Method == http.MethodGet && lifecycle.IsClosed(f.stopSignal(r)):
+		f.resumer.sendAway(w, r, from)
+		return nil
 	default:
-		if refusal = f.forward(w, r, id, home); refusal == nil {
+		if refusal = f.forward(w, r, id, home); refusal == nil || r.Context().Err() != nil {
 			return nil
 		}
 	}
@@ -73,6 +78,11 @@ func (f *forwarder) route(w http.ResponseWriter, r *http.Request) *http.Request 
 	refusal.Write(w)
 	f.observer.Refused(r, refusal)
 	return nil
+}
+
+func (f *forwarder) stopSignal(r *http.Request) <-chan struct{} {
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	return f.stops.of(server)
 }
 
 // clientAddress returns the address that a forwarding replica has passed on, and false if r has no proof of one.
@@ -98,10 +108,9 @@ func arrived(r *http.Request, home *session.Home) *http.Request {
 func (f *forwarder) forward(w http.ResponseWriter, r *http.Request, id string, home *session.Home) (refusal *jsonrpc.Refusal) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	server, _ := ctx.Value(http.ServerContextKey).(*http.Server)
 	var stopping <-chan struct{} // a call runs to its end, but a listener is sent on to another replica
 	if r.Method == http.MethodGet {
-		stopping = f.stops.of(server)
+		stopping = f.stopSignal(r)
 	}
 	go f.watch(ctx, cancel, id, stopping)
 

@@ -103,7 +103,7 @@ func (h *Handler) build(b backend.Handler) error {
 	h.signOuts = &signOuts{clock: owners, runner: h.runner}
 	h.stops = newStopSignals(h.replica, h.sessions)
 	if pinned {
-		h.forwarder = newForwarder(h.sessions, h.stops, o.WriteTimeout)
+		h.forwarder = newForwarder(h.sessions, h.stops, h.router.resumer, o.WriteTimeout)
 	}
 
 	if h.unsubscribe, err = o.Store.Subscribe(h.replica.Context(), h.receive); err != nil {

@@ -141,6 +141,14 @@ func (g resumer) awaitStore(conn *stream.Conn, r *http.Request, from start, stop
 	return nil
 }
 
+// sendAway answers a GET that cannot be served now with a retry hint, because go-sdk's client would give up on a 503.
+func (g resumer) sendAway(w http.ResponseWriter, r *http.Request, from start) {
+	conn := stream.Connect(g.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == session.Listening})
+	defer conn.Close()
+	revision, _ := protocol.RevisionHeader(r.Header) // one that is faulty is refused at the next try
+	g.askToReconnect(&conn, r, from, revision)
+}
+
 // askToReconnect ends a connection with all that its client needs to try again later.
 func (g resumer) askToReconnect(conn *stream.Conn, r *http.Request, from start, revisionName string) {
 	conn.Comment("unavailable: reconnect later")

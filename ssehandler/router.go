@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
@@ -158,11 +157,8 @@ func (rt *router) openGET(w http.ResponseWriter, r *http.Request, stopping <-cha
 	case from.Stream.Session == "":
 		return rt.httpSSE.open(r)
 	}
-	if !rt.memory.admitReader(r) { // go-sdk's client would give up on a 503
-		conn := stream.Connect(rt.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == session.Listening})
-		defer conn.Close()
-		revision, _ := protocol.RevisionHeader(r.Header) // one that is faulty is refused at the next try
-		rt.resumer.askToReconnect(&conn, r, from, revision)
+	if !rt.memory.admitReader(r) {
+		rt.resumer.sendAway(w, r, from)
 		return nil, nil
 	}
 	return rt.resumer.open(w, r, from, stopping)

@@ -21,16 +21,28 @@ func ShareCaller(next http.Handler) http.Handler {
 
 func shareCaller(r *http.Request) *http.Request {
 	ctx := r.Context()
-	switch caller, token := backend.CallerFrom(ctx), auth.TokenInfoFromContext(ctx); {
-	case caller == nil && token != nil:
-		caller = &backend.Caller{ID: token.UserID, Scopes: token.Scopes, Expiry: token.Expiration, Claims: token.Extra}
-		return r.WithContext(backend.WithCaller(ctx, caller))
-	case caller != nil && token == nil:
-		token = &auth.TokenInfo{UserID: caller.ID, Scopes: caller.Scopes, Expiration: caller.Expiry, Extra: caller.Claims}
-		return r.WithContext(context.WithValue(ctx, tokenInfoKey(), token))
+	now := identity{caller: backend.CallerFrom(ctx), token: auth.TokenInfoFromContext(ctx)}
+	before, _ := ctx.Value(identityKey{}).(identity)
+	switch newCaller, newToken := now.caller != before.caller, now.token != before.token; {
+	case newToken && !newCaller && now.token != nil:
+		now.caller = &backend.Caller{ID: now.token.UserID, Scopes: now.token.Scopes, Expiry: now.token.Expiration, Claims: now.token.Extra}
+		ctx = backend.WithCaller(ctx, now.caller)
+	case newCaller && !newToken && now.caller != nil:
+		now.token = &auth.TokenInfo{UserID: now.caller.ID, Scopes: now.caller.Scopes, Expiration: now.caller.Expiry, Extra: now.caller.Claims}
+		ctx = context.WithValue(ctx, tokenInfoKey(), now.token)
+	default:
+		return r
 	}
-	return r
+	return r.WithContext(context.WithValue(ctx, identityKey{}, now))
 }
+
+// identity is the two forms as they last agreed. It tells which of them a later middleware has replaced.
+type identity struct {
+	caller *backend.Caller
+	token  *auth.TokenInfo
+}
+
+type identityKey struct{}
 
 // tokenInfoKey returns the context key of a TokenInfo. The SDK exports no way to
 // set one, so this notes which key it asks for.

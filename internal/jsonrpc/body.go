@@ -210,7 +210,11 @@ func readAll(w http.ResponseWriter, r *http.Request, source io.Reader, limits Li
 			}
 			if len(data) > budget.Small {
 				// Room is taken for the whole body. Taken piece by piece, it could run out with every body half read.
-				if err := budget.ReserveBody(r, expected); err != nil {
+				room := expected
+				if r.ContentLength <= 0 && len(data) < 4*budget.Small {
+					room = len(data) * growth // most bodies of unknown length end soon
+				}
+				if err := budget.ReserveBody(r, room); err != nil {
 					discard(w, source, expected)
 					return nil, NoRoom(err)
 				}

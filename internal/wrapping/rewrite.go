@@ -77,8 +77,8 @@ func rewriteParams(base, req *backend.Request) ([]byte, error) {
 		params = jsonrpc.WithMember(params, key, jsonrpc.AppendString(nil, req.Name))
 	}
 	// A request that a wrapper has built anew may have Params alone. Its empty fields remove nothing.
-	builtAnew := req.Name == "" && req.Arguments == nil && req.Meta == nil &&
-		(base.Name != "" || !bytes.Equal(req.Params, base.Params))
+	builtAnew := req.Arguments == nil && req.Meta == nil &&
+		(req.Name == "" && base.Name != "" || !bytes.Equal(req.Params, base.Params))
 	for _, field := range []struct {
 		name, key  string
 		old, value []byte

@@ -219,8 +219,24 @@ func TestNewNamesTheBadField(t *testing.T) {
 	for field, options := range map[string]access.Options{
 		"ToolScopes": {ToolScopes: map[string][]string{"a": {"b c"}}}, "PromptScopes": {PromptScopes: map[string][]string{"a": nil}},
 		"HiddenResources": {HiddenResources: []string{""}},
+		"ResourceScopes":  {ResourceScopes: map[string][]string{"db://x?table=secret": {"a"}}},
 	} {
 		_, err := access.New(options)
 		assert.ErrorContains(t, err, field)
+	}
+}
+
+func TestALargeResultPassesTheFilterOfUpdatesWhole(t *testing.T) {
+	server, text := newServer(true, 0), strings.Repeat("x", 2<<20)
+	server.AddTool(&mcp.Tool{Name: "large", InputSchema: json.RawMessage(`{"type":"object"}`)}, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
+	})
+	c, _ := serve(t, server, middleware.Options{}, plugin(t, table))
+	in, stream := c.GetFirst()
+	in.Post(mcptest.Initialize("2024-11-05"))
+	stream.Reply()
+	for range 2 {
+		in.Post(call("large"))
+		assert.True(t, strings.Contains(string(stream.Reply().Result), text))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/middleware/internal/bearer"
@@ -25,6 +26,13 @@ type resourceRule struct {
 }
 
 func newRules(o Options) (*rules, error) {
+	for field, uris := range map[string][]string{"HiddenResources": o.HiddenResources, "ResourceScopes": slices.Collect(maps.Keys(o.ResourceScopes))} {
+		for _, uri := range uris {
+			if strings.Contains(queryVariable.ReplaceAllString(uri, ""), "?") { // a query has too many spellings for a rule to hold
+				return nil, fmt.Errorf("option %s has %q: leave out the query, or use Decide", field, uri)
+			}
+		}
+	}
 	r := &rules{named: map[Item]Decision{}, hidden: map[Kind]bool{}, custom: o.Decide}
 	for _, table := range []struct {
 		kind   Kind

@@ -17,6 +17,7 @@ type updateFilter struct {
 
 	event     []byte // the part of an event that has been written so far
 	lineStart int    // where its last line begins
+	passing   bool   // the event is no update, and its start has been written
 }
 
 func (f *updateFilter) Write(p []byte) (int, error) {
@@ -25,14 +26,16 @@ func (f *updateFilter) Write(p []byte) (int, error) {
 	}
 	for line := range bytes.Lines(p) {
 		if f.event = append(f.event, line...); line[len(line)-1] != '\n' {
-			break
+			return len(p), f.passResponse()
 		}
 		if len(bytes.TrimRight(f.event[f.lineStart:], "\r\n")) > 0 {
 			f.lineStart = len(f.event)
 			continue
 		}
 		event := f.event
-		if f.event, f.lineStart = nil, 0; f.isHidden(event) {
+		hidden := !f.passing && f.isHidden(event)
+		f.event, f.lineStart, f.passing = nil, 0, false
+		if hidden {
 			continue
 		}
 		if _, err := f.ResponseWriter.Write(event); err != nil {
@@ -40,6 +43,18 @@ func (f *updateFilter) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+// passResponse writes out the unfinished line of a message that has an id, and so is no update.
+// A large result thus keeps the write timeout of each of its pieces, and is not copied whole.
+func (f *updateFilter) passResponse() error {
+	if !f.passing && !bytes.HasPrefix(f.event[f.lineStart:], []byte(`data: {"jsonrpc":"2.0","id":`)) {
+		return nil
+	}
+	last := len(f.event) - 1 // one byte stays, so that the line's end is not taken for an empty line
+	_, err := f.ResponseWriter.Write(f.event[:last])
+	f.event, f.lineStart, f.passing = append(f.event[:0], f.event[last]), 0, true
+	return err
 }
 
 func (f *updateFilter) isHidden(event []byte) bool {

@@ -13,8 +13,8 @@ const (
 	// demotionWait is how long a primary that has lost a replica is left alone.
 	// If Sentinel has promoted that replica, the client has moved on by then.
 	demotionWait = 5 * time.Second
-	// supersededWait bounds how long a replaced primary is refused, in case the failover is abandoned.
-	supersededWait = 30 * time.Second
+	// supersededWait is how long a replaced primary is refused. One that is reached after that has returned.
+	supersededWait = 5 * time.Second
 )
 
 var errFailingOver = errors.New("the primary has lost a replica or been replaced, as in a failover")
@@ -30,6 +30,7 @@ type fence struct {
 	mu       sync.Mutex
 	history  string // the replication id of the primary in use
 	replicas int64
+	returned string // when it came back after a failover that was undone, in Unix seconds on its clock
 
 	superseded      string // the replication id of the one before
 	supersededUntil time.Time
@@ -52,24 +53,27 @@ func (f *fence) expected() string {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.history + ":" + strconv.FormatInt(f.replicas, 10)
+	return f.history + ":" + strconv.FormatInt(f.replicas, 10) + "@" + f.returned
 }
 
 // admit takes what an unexpected server has said of itself, and reports whether it is expected from now on.
-// The parent is the replication id that it had before it was promoted.
-func (f *fence) admit(history string, replicas int64, parent string, now time.Time) bool {
+// The parent is the replication id that it had before it was promoted, and clock is its time.
+func (f *fence) admit(history string, replicas int64, parent string, clock uint64, now time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
 	case history == f.superseded && now.Before(f.supersededUntil):
 		return false
+	case history == f.superseded:
+		f.superseded, f.supersededUntil, f.returned = f.history, now.Add(supersededWait), strconv.FormatUint(clock, 10)
 	case history != f.history:
-		f.superseded, f.supersededUntil = parent, now.Add(supersededWait)
+		f.superseded, f.supersededUntil, f.returned = parent, now.Add(supersededWait), ""
 	case replicas < f.replicas:
-		if now.Sub(f.lostSeen) > 2*demotionWait {
+		if now.Sub(f.lostSeen) > time.Minute { // what was seen before has passed by itself
 			f.lostSince = now
 		}
-		if f.lostSeen = now; now.Sub(f.lostSince) < demotionWait {
+		f.lostSeen = now
+		if now.Sub(f.lostSince) < demotionWait {
 			return false
 		}
 	}
@@ -84,5 +88,5 @@ func (f *fence) check(cmd *redis.Cmd) (stopped, admitted bool) {
 		return false, false
 	}
 	r := reply{values: values[1:]}
-	return true, f.admit(r.text(), int64(r.number()), r.text(), time.Now())
+	return true, f.admit(r.text(), int64(r.number()), r.text(), r.number(), time.Now())
 }

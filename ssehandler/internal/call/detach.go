@@ -50,6 +50,10 @@ func (p parent) Detach(ctx context.Context, detached backend.Detached) (cancel f
 	if refusal := x.Admit(); refusal != nil {
 		return nil, refusal
 	}
+	if p.call.settled.Load() { // signing out or shutting down has missed the new call
+		x.Withdraw()
+		return nil, backend.ErrClosed
+	}
 	x.runner.Replica.BeginWork()
 	x.Lease.Share()
 	go reportEnd(c, time.Now())

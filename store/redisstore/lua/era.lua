@@ -39,7 +39,17 @@ local function checkServer()
   redis.call('HSET', key, 'server', history .. ':' .. process .. ':' .. node)
 end
 
-if live then checkServer() end
+-- checkReturn is for a failover that was undone: this server's history is unbroken, but lacks what the other one took meanwhile.
+local function checkReturn()
+  if returned == '' or tonumber(returned) <= (tonumber(redis.call('HGET', key, 'checked')) or 0) then return end
+  beginEra()
+  redis.call('HSET', key, 'checked', returned)
+end
+
+if live then
+  checkServer()
+  checkReturn()
+end
 
 local function countWrite() session.writes = redis.call('HINCRBY', key, 'writes', 1) end
 

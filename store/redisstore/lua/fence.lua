@@ -1,5 +1,5 @@
 -- The very start of every script. The last argument is the primary that the caller
--- expects, as '<replication id>:<count of replicas>', or '' for any. See fence.go.
+-- expects, as '<replication id>:<count of replicas>@<when it returned>', or '' for any. See fence.go.
 
 -- info returns a section of INFO, or '' if the user or the service does not allow it.
 local infos = {}
@@ -18,11 +18,11 @@ local function identifier(text, field)
   return at and string.sub(text, at + 1, at + 16)
 end
 
-local expected = table.remove(ARGV)
+local expected, returned = string.match(table.remove(ARGV), '^([^@]*)@?(%d*)$')
 if expected ~= '' and info('replication') ~= '' then
   local history, replicas = identifier(info('replication'), 'master_replid'), string.match(info('replication'), 'connected_slaves:(%d+)')
   if expected ~= history .. ':' .. replicas then
-    return {'primary', history, tonumber(replicas), identifier(info('replication'), 'master_replid2')}
+    return {'primary', history, tonumber(replicas), identifier(info('replication'), 'master_replid2'), tonumber(redis.call('TIME')[1])}
   end
 end
 
