@@ -16,17 +16,34 @@ import (
 	"github.com/mcpsse/mcpsse/internal/testkit/contractserver"
 )
 
+// TestMain makes the test binary the child too, if its first argument is "child".
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "contract" {
+	switch {
+	case len(os.Args) < 3 || os.Args[1] != "child":
+		goleak.VerifyTestMain(m)
+	case os.Args[2] == "go-sdk":
 		_ = contractserver.New().Run(context.Background(), &mcp.StdioTransport{})
-		return
+	case os.Args[2] == "parent":
+		runParent()
+	default:
+		runScript(os.Args[2])
 	}
-	goleak.VerifyTestMain(m)
+}
+
+func program(kind string) *exec.Cmd {
+	cmd := exec.Command(os.Args[0], "child", kind)
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+func always(kind string) func(*backend.Caller) *exec.Cmd {
+	return func(*backend.Caller) *exec.Cmd { return program(kind) }
 }
 
 func TestTheBackendContract(t *testing.T) {
+	t.Parallel()
 	backendtest.Run(t, func(t *testing.T) backend.Handler {
-		b, err := stdio.New(t.Context(), func(*backend.Caller) *exec.Cmd { return exec.Command(os.Args[0], "contract") }, stdio.Options{})
+		b, err := stdio.New(t.Context(), always("go-sdk"), stdio.Options{})
 		require.NoError(t, err)
 		return b
 	})

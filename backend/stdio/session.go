@@ -46,7 +46,13 @@ func (s *session) handle(ctx context.Context, req *backend.Request) (json.RawMes
 		}
 		defer m.Release()
 		s.calls.RLock()
-		defer s.calls.RUnlock()
+		defer func() {
+			if m.Err() == nil || req.ID == nil {
+				s.calls.RUnlock()
+			} else {
+				context.AfterFunc(ctx, s.calls.RUnlock) // By then the transport has the call's outcome.
+			}
+		}()
 		return forward(ctx, m.Child, req)
 	}
 	switch {
@@ -126,7 +132,7 @@ func (s *session) handleOneCall(ctx context.Context, req *backend.Request) (json
 // endWithChild ends the session when its child ends, since its state is gone.
 func (s *session) endWithChild(m *pool.Member) {
 	<-m.Ended()
-	s.calls.Lock() // Lets the running calls return their errors first.
+	s.calls.Lock() // The running calls fail first, so that their clients learn the cause.
 	defer s.calls.Unlock()
 	_ = s.terminate() // If that fails, the session's next request tries again.
 }

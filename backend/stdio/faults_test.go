@@ -1,0 +1,121 @@
+//go:build unix
+
+package stdio_test
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpsse/mcpsse/backend/stdio"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+)
+
+func TestAFaultyChildHarmsOnlyItsOwnSession(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(s *scene, client *mcptest.Client){
+		"it crashes": func(s *scene, client *mcptest.Client) {
+			held, crashing := hold(client), start(client, "crash")
+			assert.Equal(s, "the server's process ended (exit status 3)", errorOf(s, crashing))
+			assert.Equal(s, "the server's process ended (exit status 3)", errorOf(s, held))
+			assert.Equal(s, http.StatusNotFound, start(client, "pid").StatusCode)
+			s.awaitLog(`a child failed`)
+			assert.Contains(s, s.logged(), "secret trace")
+		},
+		"it closes stdout": func(s *scene, client *mcptest.Client) {
+			assert.Contains(s, errorOf(s, start(client, "close stdout")), "closed its stdin or stdout")
+			awaitEnded(client)
+		},
+		"it hangs": func(_ *scene, client *mcptest.Client) {
+			hold(client)
+			end(client)
+		},
+		"it prints noise": func(s *scene, client *mcptest.Client) {
+			assert.Equal(s, call(client, "pid"), call(client, "noise"))
+			for _, line := range []string{"Starting up", "[INFO] ready", "{broken", "level"} {
+				assert.Contains(s, s.logged(), line)
+			}
+			assert.Contains(s, errorOf(s, start(client, "NaN")), "not valid JSON-RPC")
+			s.awaitLog("NaN")
+			end(client)
+		},
+		"it floods stderr": func(s *scene, client *mcptest.Client) {
+			call(client, "flood stderr")
+			end(client)
+			s.awaitLog("left out of the log")
+			assert.Contains(s, s.logged(), "stream=stderr line=flood")
+			assert.Less(s, strings.Count(s.logged(), "\n"), 10_000)
+		},
+		"it floods the client with requests": func(s *scene, client *mcptest.Client) {
+			start(client, "flood requests").Text()
+			s.awaitLog("too many requests")
+			awaitEnded(client)
+		},
+		"it stops reading": func(s *scene, client *mcptest.Client) {
+			call(client, "stop reading")
+			big := mcptest.Request("1", "tools/call", `{"name":"pid","arguments":{"text":"`+strings.Repeat("x", 1<<20)+`"}}`)
+			stuck := []*mcptest.Response{client.Post(big), client.Post(big), client.Post(big)}
+			assert.True(s, exists(call(s.client.Session(revision), "pid")))
+			end(client)
+			for _, r := range stuck {
+				assert.NotContains(s, r.Text(), `"result"`)
+			}
+		},
+		"it outlives the end of stdin": func(s *scene, client *mcptest.Client) {
+			call(client, "linger")
+			end(client)
+			s.awaitLog("got SIGTERM")
+		},
+		"it ignores SIGTERM": func(s *scene, client *mcptest.Client) {
+			pid := call(client, "ignore SIGTERM")
+			end(client)
+			assert.True(s, exists(pid), "DELETE does not wait for it")
+		},
+		"it leaves a grandchild": func(s *scene, client *mcptest.Client) {
+			grandchild := call(client, "grandchild")
+			end(client)
+			awaitDead(s, grandchild)
+		},
+		"it crashes, and a grandchild keeps its pipes": func(s *scene, client *mcptest.Client) {
+			grandchild := call(client, "grandchild")
+			assert.Contains(s, errorOf(s, start(client, "crash")), "exit status 3")
+			awaitDead(s, grandchild)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, stdio.Options{})
+			faulty, bystander := s.client.Session(revision), s.client.Session(revision)
+			pid, held := call(faulty, "pid"), hold(bystander)
+			fault(s, faulty)
+			call(bystander, "release")
+			assert.Equal(t, "released", textOf(t, held.Reply()))
+			awaitReaped(t, pid)
+		})
+	}
+}
+
+func TestShutdownWaitsForEveryChild(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, stdio.Options{})
+	stopping := s.client.Session(revision)
+	pids := []string{call(stopping, "linger"), call(s.client.Session(revision), "linger"), call(s.client, "linger")}
+	end(stopping)
+	require.NoError(t, s.stack.Shutdown(context.Background()))
+	for _, pid := range pids {
+		assert.False(t, exists(pid))
+	}
+	assert.Equal(t, 3, strings.Count(s.logged(), "got SIGTERM"))
+}
+
+func TestAShutdownThatIsOutOfTimeKills(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, stdio.Options{})
+	pid := call(s.client.Session(revision), "ignore SIGTERM")
+	s.kill()
+	assert.False(t, exists(pid))
+}
