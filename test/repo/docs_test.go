@@ -42,7 +42,7 @@ var snippetImports = []string{
 	module + "middleware/access", module + "middleware/audit",
 	module + "middleware/oauth",
 	module + "backend/stdio", "os", "os/exec",
-	module + "backend/backendtest",
+	module + "backend/backendtest", module + "backend/mcpgo",
 }
 
 // snippetScope is what a snippet may take as given.
@@ -53,6 +53,7 @@ import (
 	"net/http"
 
 	"github.com/gorilla/mux"
+	mcpserver "github.com/mark3labs/mcp-go/server"
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -62,6 +63,7 @@ import (
 var (
 	ctx         context.Context
 	server      *mcp.Server
+	mcpServer   *mcpserver.MCPServer
 	router      *mux.Router
 	stack       *middleware.Stack
 	handler     http.Handler
