@@ -41,6 +41,7 @@ var snippetImports = []string{
 	module + "ssehandler", module + "store", module + "store/redisstore", module + "tracing", "github.com/redis/go-redis/v9",
 	module + "middleware/access", module + "middleware/audit",
 	module + "middleware/oauth",
+	module + "middleware/roundtrip", module + "middleware/tasks",
 	module + "backend/stdio", "os", "os/exec",
 	module + "backend/backendtest", module + "backend/mcpgo",
 }

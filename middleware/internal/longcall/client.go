@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -175,8 +177,23 @@ func (c *client) leaveFirstRequest() {
 	c.direct = false
 }
 
-// missingCapability returns the error for a question that the client could not be asked, or nil.
-func (c *client) missingCapability() *backend.Error {
+// refusedElicitation matches the error of go-sdk, which checks that capability before a question gets here.
+var refusedElicitation = regexp.MustCompile(`client does not support (?:\\?"(form|url)\\?" )?elicitation`)
+
+// missingCapability returns the error for a call that has failed after a question which the client
+// could not be asked, or nil. A call that has done without the answer keeps its result.
+func (c *client) missingCapability(result json.RawMessage, failure *backend.Error) *backend.Error {
+	text := []byte(result)
+	if failure != nil {
+		text = []byte(failure.Message)
+	} else if string(Parse(result)["isError"]) != "true" {
+		return nil
+	}
+	if match := refusedElicitation.FindSubmatch(text); match != nil {
+		if path := strings.Fields("elicitation " + string(match[1])); !Declares(c.request, path...) {
+			return MissingCapability(path...)
+		}
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.missing

@@ -11,6 +11,9 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 )
 
+// smallError is the size up to which an error is stored even past the limits, so that its cause is not lost.
+const smallError = 1 << 10
+
 // run is a call on its home replica. One goroutine, keep, writes it to its record.
 type run struct {
 	engine *Engine
@@ -69,8 +72,7 @@ func (r *run) reserve(bytes int) *backend.Error {
 
 // done takes the outcome. It returns once that is stored, so that a shutdown waits for it.
 func (r *run) done(_ context.Context, result json.RawMessage, failure *backend.Error) {
-	// A tool may do without an answer. If it fails, the client is told what it lacks.
-	if missing := r.client.missingCapability(); missing != nil && (failure != nil || string(Parse(result)["isError"]) == "true") {
+	if missing := r.client.missingCapability(result, failure); missing != nil {
 		result, failure = nil, missing
 	}
 	if failure != nil && failure.Code == codeNoResource && r.client.request.Method == "resources/read" {
@@ -88,11 +90,16 @@ func (r *run) keep(changed <-chan struct{}) {
 	ticker := time.NewTicker(min(pollInterval, e.config.AnswerTimeout/4+time.Millisecond, e.config.TaskTTL))
 	defer ticker.Stop()
 	announce := sync.OnceFunc(func() { close(r.asked) })
-	ended, expires, logged := r.ended, time.Now().Add(e.config.AnswerTimeout), false
+	ended, expires := r.ended, time.Now().Add(e.config.AnswerTimeout)
+	var isTask, logged bool
 	defer func() {
 		r.cancel()
 		<-r.ended
-		e.ledger.checkAfter(r.key.id, min(time.Until(expires), repeatTime))
+		wait := time.Until(expires)
+		if !isTask {
+			wait = min(wait, repeatTime) // its last retry shortens its life
+		}
+		e.ledger.checkAfter(r.key.id, wait)
 	}()
 	for {
 		select {
@@ -109,7 +116,7 @@ func (r *run) keep(changed <-chan struct{}) {
 		record, err := e.records.swap(e.ctx, r.key, r.write)
 		switch {
 		case err == nil:
-			if expires = time.Now().Add(record.Expires.Sub(record.now)); record.Ended() {
+			if isTask, expires = record.Task, time.Now().Add(record.Expires.Sub(record.now)); record.Ended() {
 				return
 			}
 			if len(record.Questions) > 0 {
@@ -150,7 +157,7 @@ func (r *run) writeOutcome(record *Record) error {
 	if failure != nil {
 		size = len(failure.Message) + len(failure.Data)
 	}
-	if tooLarge := r.reserve(size); tooLarge != nil && (failure == nil || size > 1<<10) {
+	if tooLarge := r.reserve(size); tooLarge != nil && (failure == nil || size > smallError) {
 		failure = tooLarge
 	}
 	if failure != nil {
@@ -161,19 +168,15 @@ func (r *run) writeOutcome(record *Record) error {
 		record.Result = r.result
 		return nil
 	}
-	if r.resultID == "" {
-		ttl := record.Expires.Sub(record.now)
-		if !record.Task {
-			ttl += r.engine.config.AnswerTimeout // a retry may yet prolong the record
-		}
-		id, err := r.engine.records.storeResult(r.engine.ctx, r.result, ttl)
-		if err != nil {
-			return err
-		}
-		r.resultID = id
+	records, ctx := r.engine.records, r.engine.ctx
+	if record.ResultID = r.resultID; r.resultID != "" { // an earlier try has stored it, and the record may have been prolonged since
+		return records.expireResult(ctx, record)
 	}
-	record.ResultID = r.resultID
-	return nil
+	id, err := records.storeResult(ctx, r.result, record.Expires.Sub(record.now))
+	if err == nil {
+		r.resultID, record.ResultID = id, id
+	}
+	return err
 }
 
 func isClosed(c <-chan struct{}) bool {
