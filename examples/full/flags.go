@@ -17,6 +17,7 @@ type config struct {
 	addr    string
 	redis   string
 	policy  policy
+	tasks   []string
 	options middleware.Options
 
 	command []string // the stdio server and its arguments, if any
@@ -43,6 +44,7 @@ func parseFlags(args []string) config {
 	flags.IntVar(&c.stdio.MaxChildren, "max-children", 64, "the most processes of the command that may run at once; each session has one")
 	flags.DurationVar(&c.stdio.StartTimeout, "start-timeout", time.Minute, "how long the command may take to answer, which for npx includes a first download")
 	flags.StringVar(&core.Advertise, "advertise", "", "the `URL` at which other replicas reach this one, to forward the requests of a command's sessions")
+	flags.Func("tasks", "the `tools` that become tasks after a second, for clients that declare that extension, separated by commas", appendTo(&c.tasks))
 	c.policy.addFlags(flags)
 	flags.Usage = func() {
 		fmt.Fprintln(os.Stderr, "Usage: full [flags] [-- command args...]\nServes demo tools, or the command, which is an MCP server on stdio.")

@@ -71,7 +71,11 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		return err
 	}
 
-	stack, err := newStack(c, middleware.Use(plugins...))
+	longCalls, err := longCallPlugins(ctx, c, client) // innermost, so that the policy holds for them
+	if err != nil {
+		return err
+	}
+	stack, err := newStack(c, middleware.Use(append(plugins, longCalls...)...))
 	if err != nil {
 		return err
 	}

@@ -80,10 +80,11 @@ func TestEveryGenerationOfClientUsesEveryTool(t *testing.T) {
 
 			tools, err := session.ListTools(ctx, nil)
 			require.NoError(t, err)
-			assert.Len(t, tools.Tools, 4)
+			assert.Len(t, tools.Tools, 5)
 			const awkward = "two\nlines\u2028<b>\r\n\ndata: x"
 			assert.Equal(t, awkward, call(&mcp.CallToolParams{Name: "echo", Arguments: echoArgs{Text: awkward}}))
 			assert.Equal(t, "decline", call(&mcp.CallToolParams{Name: "confirm"}))
+			assert.Regexp(t, `^order \d+: decline$`, call(&mcp.CallToolParams{Name: "order"}))
 			assert.Contains(t, call(&mcp.CallToolParams{Name: "count", Arguments: countArgs{N: -1}}), "negative")
 			assert.Equal(t, "counted 3", call(&mcp.CallToolParams{Name: "count", Arguments: countArgs{N: 3, IntervalMS: 1}, Meta: mcp.Meta{"progressToken": 7}}))
 			for want := 1.0; want <= 3; want++ {

@@ -15,6 +15,7 @@ func addTools(server *mcp.Server, stack *middleware.Stack) {
 	mcp.AddTool(server, &mcp.Tool{Name: "echo", Description: "Returns the text."}, echo)
 	mcp.AddTool(server, &mcp.Tool{Name: "count", Description: "Counts to n, and reports each step as progress."}, count)
 	mcp.AddTool(server, &mcp.Tool{Name: "confirm", Description: "Asks the user, and returns the action chosen."}, confirm)
+	addOrderTool(server)
 	mcp.AddTool(server, &mcp.Tool{Name: "announce", Description: "Tells every client that the list of tools has changed."},
 		func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
 			if err := stack.Broadcast(ctx, "notifications/tools/list_changed", nil); err != nil {
@@ -77,6 +78,9 @@ func confirm(_ context.Context, req *mcp.CallToolRequest, _ struct{}) (*mcp.Call
 	if answer, ok := req.Params.InputResponses["confirm"].(*mcp.ElicitResult); ok {
 		return text(answer.Action), nil, nil
 	}
-	question := &mcp.ElicitParams{Message: "Go ahead?", RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{}}}
-	return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"confirm": question}}, nil, nil
+	return &mcp.CallToolResult{InputRequests: mcp.InputRequestMap{"confirm": yesOrNo("Go ahead?")}}, nil, nil
+}
+
+func yesOrNo(message string) *mcp.ElicitParams {
+	return &mcp.ElicitParams{Message: message, RequestedSchema: map[string]any{"type": "object", "properties": map[string]any{}}}
 }

@@ -1,6 +1,6 @@
 // Command conformance serves the tools, prompts and resources that the official
-// MCP conformance suite asks for, behind the default stack. The flag -backend
-// chooses the adapter.
+// MCP conformance suite asks for, behind the default stack and the plugins tasks
+// and roundtrip. The flag -backend chooses the adapter.
 //
 // It keeps nothing between requests, so any replica can serve any of them. The
 // names of its tools, prompts, resources and inputs are the suite's.
@@ -23,6 +23,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/mcpsse/mcpsse/middleware"
 )
 
@@ -30,7 +32,7 @@ import (
 const grace = 10 * time.Second
 
 // fixtures make the stack for each value of -backend.
-var fixtures = map[string]func(middleware.Options) (*middleware.Stack, error){
+var fixtures = map[string]func(middleware.Options, ...middleware.Edit) (*middleware.Stack, error){
 	"gosdk": newStack,
 	"stdio": newStdioStack,
 	"mcpgo": newMCPGoStack,
@@ -77,15 +79,19 @@ func run(ctx context.Context, c config, out io.Writer) error {
 	if newFixture == nil {
 		return fmt.Errorf("-backend: there is none named %q: see -h", c.backend)
 	}
+	var client *redis.Client
 	if c.redis != "" {
-		client, store, err := openRedis(ctx, c.redis)
-		if err != nil {
+		var err error
+		if client, c.options.Core.Store, err = openRedis(ctx, c.redis); err != nil {
 			return fmt.Errorf("-redis: %w", err)
 		}
-		defer client.Close()
-		c.options.Core.Store = store
+		defer func() { _ = client.Close() }() // the process is ending
 	}
-	stack, err := newFixture(c.options)
+	longCalls, err := longCallPlugins(ctx, client)
+	if err != nil {
+		return err
+	}
+	stack, err := newFixture(c.options, longCalls)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 // mcpgoFixture is the fixture as a server of mark3labs/mcp-go.
 type mcpgoFixture struct{ *server.MCPServer }
 
-func newMCPGoStack(options middleware.Options) (*middleware.Stack, error) {
+func newMCPGoStack(options middleware.Options, edits ...middleware.Edit) (*middleware.Stack, error) {
 	f := mcpgoFixture{server.NewMCPServer("mcpsse-conformance", "1.0.0", server.WithToolCapabilities(true),
 		server.WithPromptCapabilities(true), server.WithResourceCapabilities(true, true), server.WithLogging(), server.WithCompletions())}
 	f.addContentTools()
@@ -27,7 +27,7 @@ func newMCPGoStack(options middleware.Options) (*middleware.Stack, error) {
 	f.addInputTools()
 	f.addPrompts()
 	f.addResources()
-	return middleware.New(disconnector{mcpgo.New(f.MCPServer)}, options)
+	return middleware.New(disconnector{mcpgo.New(f.MCPServer)}, options, edits...)
 }
 
 // disconnector ends the connection of test_reconnection, which a tool of mcp-go has no way to do.

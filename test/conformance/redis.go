@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -13,7 +12,7 @@ import (
 )
 
 // openRedis returns a store, and its client to close after the stack has shut down.
-func openRedis(ctx context.Context, url string) (io.Closer, *redisstore.Store, error) {
+func openRedis(ctx context.Context, url string) (*redis.Client, *redisstore.Store, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil { // its text may quote a password
 		return nil, nil, errors.New("not a Redis URL: use the form redis://HOST:PORT")

@@ -13,9 +13,9 @@ import (
 
 // newStack serves the go-sdk fixture. It broadcasts a change and leaves the list alone: a change to this
 // process's server would reach no listener on another replica, and the replicas' lists would drift apart.
-func newStack(options middleware.Options) (*middleware.Stack, error) {
+func newStack(options middleware.Options, edits ...middleware.Edit) (*middleware.Stack, error) {
 	server := newServer()
-	stack, err := middleware.New(gosdk.New(server), options)
+	stack, err := middleware.New(gosdk.New(server), options, edits...)
 	if err != nil {
 		return nil, err
 	}
@@ -36,6 +36,8 @@ func newServer() *mcp.Server {
 	addStreamTools(server)
 	addRequestTools(server)
 	addInputTools(server)
+	addTaskTools(server)
+	addRoundTripTools(server)
 	addPrompts(server)
 	addResources(server)
 	return server

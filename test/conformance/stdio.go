@@ -14,7 +14,7 @@ import (
 )
 
 // newStdioStack serves this program, with the flag -child, as a stdio server.
-func newStdioStack(options middleware.Options) (*middleware.Stack, error) {
+func newStdioStack(options middleware.Options, edits ...middleware.Edit) (*middleware.Stack, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func newStdioStack(options middleware.Options) (*middleware.Stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	return middleware.New(children, options)
+	return middleware.New(children, options, edits...)
 }
 
 // serveStdio serves the go-sdk fixture on stdin and stdout. With no stack to broadcast

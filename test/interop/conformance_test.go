@@ -99,11 +99,15 @@ var scenarioFolder = regexp.MustCompile(`^server-(.+)-\d{4}-\d\d-\d\dT`)
 // runSuite returns the checks of each scenario. It reads them from the suite's
 // files, because the printed summary shows a warning as a pass.
 func runSuite(t *testing.T, url, revision string) map[string][]suiteCheck {
+	return runSuiteWith(t, url, "--suite", "all", "--spec-version", revision)
+}
+
+func runSuiteWith(t *testing.T, url string, flags ...string) map[string][]suiteCheck {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	dir := t.TempDir()
-	out, err := exec.CommandContext(ctx, "node", "node_modules/@modelcontextprotocol/conformance/dist/index.js",
-		"server", "--url", url, "--suite", "all", "--spec-version", revision, "--output-dir", dir).CombinedOutput()
+	out, err := exec.CommandContext(ctx, "node", append([]string{"node_modules/@modelcontextprotocol/conformance/dist/index.js",
+		"server", "--url", url, "--output-dir", dir}, flags...)...).CombinedOutput()
 	assert.NoError(t, err, "the suite's output ends:\n%s", out[max(0, len(out)-4096):]) // go on, since the checks say why
 
 	folders, err := os.ReadDir(dir)

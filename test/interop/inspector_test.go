@@ -71,7 +71,7 @@ func TestTheInspectorsCLIWorksInEveryGeneration(t *testing.T) {
 
 			result, stderr, err := run("--method", "tools/list")
 			require.NoError(t, err, stderr)
-			assert.Len(t, result.Tools, 4)
+			assert.Len(t, result.Tools, 5)
 			assert.Equal(t, "two\nlines", call("echo", `{"text":"two\nlines"}`))
 			assert.Equal(t, "counted 3", call("count", `{"n":3,"interval_ms":100}`))
 

@@ -60,7 +60,7 @@ func (s *scene) play(t *testing.T) {
 func (s *scene) lists(t *testing.T) {
 	tools, err := s.client.Tools(s.ctx)
 	require.NoError(t, err)
-	require.ElementsMatch(t, []string{"announce", "confirm", "count", "echo"}, tools)
+	require.ElementsMatch(t, []string{"announce", "confirm", "count", "echo", "order"}, tools)
 }
 
 func (s *scene) echoes(t *testing.T) {

@@ -20,7 +20,7 @@ func Sessionless(t *testing.T, start Start, profiles []clienttest.Profile) {
 
 		tools, err := u.Tools(u.ctx)
 		require.NoError(t, err)
-		assert.ElementsMatch(t, []string{"announce", "confirm", "count", "echo"}, tools)
+		assert.ElementsMatch(t, []string{"announce", "confirm", "count", "echo", "order"}, tools)
 		u.requireResult(t, "echo", clienttest.Arguments{Text: "two\nlines"}, "two\nlines")
 		u.requireResult(t, "announce", clienttest.Arguments{}, "announced")
 		u.requireResult(t, "count", clienttest.Arguments{N: 3, IntervalMS: 1}, "counted 3")

@@ -1,0 +1,49 @@
+//go:build interop
+
+package interop
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
+)
+
+// taskScenarios have the number of checks that must succeed in each. The suite
+// skips the only check of tasks-status-notifications, whatever the server does.
+var taskScenarios = map[string]int{
+	"tasks-capability-negotiation": 5, "tasks-dispatch-and-envelope": 9, "tasks-lifecycle": 9,
+	"tasks-mrtr-composition": 2, "tasks-mrtr-input": 4, "tasks-request-headers": 5,
+	"tasks-request-state-removal": 3, "tasks-required-task-error": 3, "tasks-wire-fields": 4,
+}
+
+// onOneAndThreeReplicas runs a test against test/conformance, alone and behind a round-robin proxy.
+func onOneAndThreeReplicas(t *testing.T, test func(t *testing.T, url string)) {
+	t.Run("one process", func(t *testing.T) { test(t, start(t, "test/conformance").URL) })
+	t.Run("three replicas", func(t *testing.T) {
+		redis := redistest.Start(t)
+		var urls []string
+		for range 3 {
+			urls = append(urls, start(t, "test/conformance", "-redis", redis.URL()).URL)
+		}
+		test(t, mcptest.NewProxy(t, urls...).URL)
+	})
+}
+
+func TestTheSuitesTaskScenariosPass(t *testing.T) {
+	onOneAndThreeReplicas(t, func(t *testing.T, url string) {
+		for scenario, successes := range taskScenarios {
+			t.Run(scenario, func(t *testing.T) {
+				t.Parallel()
+				// With --spec-version the suite would skip an extension's scenarios, and exit with 0.
+				checks := runSuiteWith(t, url, "--scenario", scenario)[scenario]
+				for _, check := range checks {
+					assert.Equal(t, "SUCCESS", check.Status, "%s", check)
+				}
+				assert.Equal(t, successes, len(checks), "checks")
+			})
+		}
+	})
+}
