@@ -37,7 +37,7 @@ func greet(url, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer c.Close()
+	defer func() { _ = c.Close() }()
 	ctx := context.Background()
 	if _, err := c.Initialize(ctx, mcp.InitializeRequest{}); err != nil {
 		return "", err

@@ -1,4 +1,3 @@
-//nolint:staticcheck // sampling and roots are deprecated, and still part of every revision
 package mcpgo
 
 import (

@@ -63,7 +63,7 @@ func TestTheLocalLimitHoldsWhileRedisIsAway(t *testing.T) {
 			server := redistest.Start(t)
 			// With no read timeout, only the plugin's own ends the wait.
 			client := redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1})
-			defer client.Close()
+			defer func() { _ = client.Close() }()
 			require.NoError(t, client.Ping(t.Context()).Err())
 			var log strings.Builder
 			h := alone(t, ratelimit.Options{PerMinute: 1, Burst: 2, Shared: onRedis(t, client), Logger: slog.New(slog.NewTextHandler(&log, nil))})

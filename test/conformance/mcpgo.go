@@ -78,7 +78,6 @@ func (f mcpgoFixture) addContentTools() {
 	}
 }
 
-//nolint:staticcheck // logging is deprecated, and still part of every revision
 func (f mcpgoFixture) addStreamTools() {
 	add := func(name, description string, step func(ctx context.Context, req mcp.CallToolRequest, percent int) error) {
 		f.addTool(name, description, func(ctx context.Context, req mcp.CallToolRequest) (*mcp.CallToolResult, error) {

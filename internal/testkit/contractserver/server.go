@@ -1,4 +1,6 @@
 // Package contractserver is the go-sdk server that package backendtest asks for.
+//
+//nolint:staticcheck // sampling, roots and logging are deprecated, and still part of the revisions that have sessions
 package contractserver
 
 import (

@@ -20,8 +20,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func Example() {
-	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	defer client.Close()
+	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"}) // close it after the stack has shut down
 	shared, err := redislimit.New(client, redislimit.Options{})
 	if err != nil {
 		log.Fatal(err)
@@ -50,7 +49,7 @@ func TestAllOrNothingWithTheDocumentedRights(t *testing.T) {
 	admin := server.Client(t)
 	require.NoError(t, admin.ACLSetUser(t.Context(), "mcpsse", "on", ">test", "~rate:mcpsse:*", "+evalsha", "+eval", "+time", "+get", "+set", "+del").Err())
 	client := redis.NewClient(&redis.Options{Addr: server.Addr, Username: "mcpsse", Password: "test"})
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	take := taker(t, client, "")
 
 	require.Zero(t, take(cost("empty", 1, 2, 2), cost("half", 1, 2, 1)))
