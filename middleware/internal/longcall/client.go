@@ -29,7 +29,7 @@ type client struct {
 	request *backend.Request      // the first one
 	reserve func(bytes int) error // makes room in the store
 	changed chan struct{}         // wakes the writer of the record
-	closed  <-chan struct{}       // the call has ended
+	closed  <-chan struct{}       // the call and its context have ended
 
 	mu            sync.Mutex
 	direct        bool // the first request is still open, and takes the notifications

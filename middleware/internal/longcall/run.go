@@ -26,7 +26,7 @@ type run struct {
 	// released is closed once the first request no longer waits for the call itself.
 	// It has then removed the record, or relies on it.
 	released chan struct{}
-	kept     chan struct{} // closed when keep has returned
+	kept     chan struct{} // closed when keep has returned, which ends the backend's context first
 
 	result   json.RawMessage
 	failure  *backend.Error
@@ -37,7 +37,7 @@ type run struct {
 func (e *Engine) startRun(ctx context.Context, next backend.Handler, req *backend.Request, key Key) (*run, error) {
 	r := &run{engine: e, key: key, asked: make(chan struct{}), ended: make(chan struct{}), released: make(chan struct{}), kept: make(chan struct{})}
 	changed, unwatch := e.watchers.watch(key.id)
-	r.client = &client{request: new(*req), changed: changed, closed: r.ended, direct: true, questions: map[string]*question{}}
+	r.client = &client{request: new(*req), changed: changed, closed: r.kept, direct: true, questions: map[string]*question{}}
 	r.client.reserve = func(bytes int) error {
 		if failure := r.reserve(bytes); failure != nil {
 			return failure
