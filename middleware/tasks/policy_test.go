@@ -65,8 +65,8 @@ func TestTheCoreCountsATaskAsACall(t *testing.T) {
 	assert.Contains(t, r.Await(ann, "failed").Error.Message, "signed out")
 	assert.Equal(t, "working", r.As("bob").Task(bob).Status)
 
-	r = with(ssehandler.Options{MaxHeldBytes: 32 << 20})
-	large := kit.Params{"name": "hold", "arguments": kit.Params{"text": strings.Repeat("x", 1<<20)}}
+	r = with(ssehandler.Options{MaxBodyBytes: 512 << 10, MaxHeldBytes: 1 << 20})
+	large := kit.Params{"name": "hold", "arguments": kit.Params{"text": strings.Repeat("x", 200<<10)}}
 	var last kit.Result
 	for i := 0; i < 32 && last.Code == 0; i++ {
 		last = r.Send("tools/call", large)
