@@ -56,6 +56,48 @@ func TestAnIDFromALaterEraIsReportedAsALossAndNotRefused(t *testing.T) {
 	assert.Equal(t, "later", nextMessage(stream).Data)
 }
 
+func TestAnIDFromALaterEraFindsAFinishedStreamLost(t *testing.T) {
+	t.Parallel()
+	s, err := redisstore.New(t.Context(), redistest.Start(t).Client(t), redisstore.Options{})
+	require.NoError(t, err)
+	require.NoError(t, s.Create(t.Context(), store.Session{ID: "s", TTL: time.Hour}, 1))
+	stream := store.StreamID{Session: "s", Name: "call"}
+	_, err = s.Open(t.Context(), stream, store.Lease{ID: "lease", TTL: time.Minute})
+	require.NoError(t, err)
+	_, err = s.Append(t.Context(), stream, store.Batch{Lease: "lease", Final: true, Events: [][]byte{[]byte("response")}})
+	require.NoError(t, err)
+
+	_, err = s.Claim(t.Context(), stream, store.Claim{Resume: true, After: uint64(time.Now().UnixMicro())})
+	require.ErrorIs(t, err, store.ErrNoStream)
+	_, err = s.Claim(t.Context(), stream, store.Claim{Resume: true, After: 2})
+	require.ErrorIs(t, err, store.ErrAhead)
+}
+
+func TestAnIDFromALaterEraSkipsNoResponse(t *testing.T) {
+	t.Parallel()
+	s, err := redisstore.New(t.Context(), redistest.Start(t).Client(t), redisstore.Options{})
+	require.NoError(t, err)
+	require.NoError(t, s.Create(t.Context(), store.Session{ID: "s", TTL: time.Hour}, 1))
+	stream := store.StreamID{Session: "s"}
+	_, err = s.Open(t.Context(), stream, store.Lease{ID: "lease", TTL: time.Minute})
+	require.NoError(t, err)
+	_, err = s.Append(t.Context(), stream, store.Batch{Lease: "lease", Final: true, Events: [][]byte{[]byte("response")}})
+	require.NoError(t, err)
+
+	after := uint64(time.Now().UnixMicro())
+	for range 2 { // to resume again adds no copy
+		hold, err := s.Claim(t.Context(), stream, store.Claim{Resume: true, After: after})
+		require.NoError(t, err)
+		page, err := s.Since(t.Context(), hold.Cursor)
+		require.NoError(t, err)
+		assert.True(t, page.RolledBack)
+		assert.Zero(t, page.Kept)
+		require.Len(t, page.Events, 1)
+		assert.Equal(t, "response", string(page.Events[0].Data))
+		assert.Greater(t, page.Events[0].Seq, after)
+	}
+}
+
 func TestAFailoverThatIsUndoneIsReported(t *testing.T) {
 	t.Parallel()
 	sentinel := redistest.StartSentinel(t)

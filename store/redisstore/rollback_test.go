@@ -87,7 +87,8 @@ func TestACallThatASnapshotLacksIsAnsweredWithoutINFO(t *testing.T) {
 	forbid()
 
 	require.Eventually(t, func() bool { return errorOf(r.Load(t.Context(), session.SessionID())) == nil }, mcptest.Patience, tick)
-	assert.Contains(t, nextMessage(session.Resume(session.SessionID()+"_0")).Data, `"id":1,"error"`)
+	// A writer that the restart has cut off from its acknowledgement still has the result.
+	assert.Regexp(t, `"id":1,"(error|result)"`, nextMessage(session.Resume(session.SessionID()+"_0")).Data)
 }
 
 func TestALostStreamIsOpenedAgainForAClientThatResumes(t *testing.T) {

@@ -35,9 +35,10 @@ type stream struct {
 
 type call struct {
 	job
-	began time.Time
-	step  int           // the last that has arrived
-	ended chan struct{} // closed by the first response
+	began   time.Time
+	step    int           // the last that has arrived
+	stepped time.Time     // when it did
+	ended   chan struct{} // closed by the first response
 }
 
 type send struct {
@@ -172,6 +173,11 @@ func (s *stream) hearSend(number int) {
 }
 
 func (s *stream) hearStep(c *call, step int) {
+	if step <= c.step && s.reported.After(c.stepped) {
+		// Redis has lost the event after it was read, and before the writer had its reply, so it was written again.
+		s.suffer("notifications repeated after a report")
+		return
+	}
 	if step <= c.step {
 		s.violate("an event twice, or out of order", "call %s: step %d after %d", c.ID, step, c.step)
 		return
@@ -181,7 +187,7 @@ func (s *stream) hearStep(c *call, step int) {
 		s.gaps = append(s.gaps, skipped)
 		s.pass(skipped)
 	}
-	c.step = step
+	c.step, c.stepped = step, time.Now()
 }
 
 func (s *stream) hearResponse(c *call, m message) {

@@ -20,7 +20,8 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func Example() {
-	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"}) // close it after the stack has shut down
+	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
+	defer client.Close() //nolint:errcheck // the stack has shut down by then
 	shared, err := redislimit.New(client, redislimit.Options{})
 	if err != nil {
 		log.Fatal(err)

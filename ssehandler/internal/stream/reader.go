@@ -253,7 +253,7 @@ func (r *Reader) writeResponses(cause string) {
 func (r *Reader) writePage(page *store.Page, now time.Time) {
 	framing := r.session.Record().Framing()
 	if page.RolledBack {
-		r.responses.rollBack(page.Kept, now)
+		r.responses.rollBack(lastKept(page, r.cursor.Seq), now)
 		r.conn.reportLoss(1, " or more, possibly: the store has restarted or failed over", framing)
 		r.config.Observer.Logger.WarnContext(r.conn.ctx, "mcpsse: the store has restarted or failed over, and may have lost events",
 			r.config.Observer.SessionAttr(r.session.ID()))

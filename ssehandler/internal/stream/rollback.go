@@ -65,6 +65,16 @@ type response struct {
 	seq uint64
 }
 
+// lastKept returns the number up to which the events that a reader has had are surely still stored.
+// A page tells only of the latest rollback. If that lies ahead of the reader, and the page
+// does not go on where the reader stands, an earlier one may have taken any of them.
+func lastKept(page *store.Page, cursor uint64) uint64 {
+	if page.Kept > cursor && (len(page.Events) == 0 || page.Events[0].Seq != cursor+1) {
+		return 0
+	}
+	return page.Kept
+}
+
 // rollBack notes that the store has lost the events after the one numbered kept.
 func (r *responses) rollBack(kept uint64, now time.Time) {
 	if now.After(r.until) {

@@ -2,7 +2,10 @@
 if not exists then return missing() end
 if ARGV[7] == '1' then
   noticeLaterEra(tonumber(ARGV[8]), stream.last)
+  -- A finished stream cannot jump, and the one that the caller has read is lost.
+  if isOfLaterEra(tonumber(ARGV[8]), stream.last) then return {'nostream'} end
   if tonumber(ARGV[8]) > stream.last then return {'ahead'} end
+  repeatSkipped(tonumber(ARGV[8]))
   setDelivered(tonumber(ARGV[8]))
 end
 stream.epoch, stream.disconnect, stream.holdTTL = math.max(stream.epoch, session.era) + 1, 0, tonumber(ARGV[10])

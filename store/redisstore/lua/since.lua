@@ -5,6 +5,7 @@ if session.era > 0 and tonumber(ARGV[7]) > stream.epoch then return {'rolledback
 if tonumber(ARGV[7]) ~= stream.epoch then return {'replaced'} end
 local after = tonumber(ARGV[8])
 if after > stream.last then return {'ahead'} end
+repeatSkipped(after)
 
 local PAGE_BYTES = 262144
 local pageBytes = 0

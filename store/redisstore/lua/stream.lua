@@ -77,10 +77,12 @@ if exists and stream.seenEra < session.era and not isFinished() then
   saveStream(stream)
 end
 
--- noticeLaterEra begins an era if the caller's number is past this stream's own, and is one that an era has
+-- isOfLaterEra reports whether the caller's number is past this stream's own, and is one that an era has
 -- made. The caller has then seen a server that took over from this one, and whose writes are missing here.
+local function isOfLaterEra(number, own) return number > own and number > 1e15 and number < (now + 60000) * 1000 end
+
 local function noticeLaterEra(number, own)
-  if number > own and number > 1e15 and number < (now + 60000) * 1000 and not isFinished() then
+  if isOfLaterEra(number, own) and not isFinished() then
     beginEra(number)
     jump()
     saveStream(stream)
@@ -161,6 +163,23 @@ local function push(q, events, from, spareUnread)
     end
   end
   evict(stream, q, bound, spareUnread and stream.delivered or stream.last, true)
+end
+
+-- Numbers that lie further apart than this are taken to be of different eras.
+local ERA_GAP = 100000
+
+-- repeatSkipped is for a reader that comes back from another server, with a number of an era that it began there.
+-- That number skips what this server took meanwhile, so the responses among it are appended again.
+local function repeatSkipped(after)
+  if after >= stream.jumpedTo or after - stream.delivered <= ERA_GAP or isFinished() then return end
+  local responses = redis.call('ZRANGE', base .. ':f', stream.delivered + 1, after, 'BYSCORE')
+  if #responses == 0 then return end
+  for i, member in ipairs(responses) do responses[i] = string.match(member, '^%d+:%d+:(.*)$') end
+  -- The reader may have had some of them there. To it they are lost, so its connection carries none twice.
+  stream.kept = math.min(stream.kept, stream.delivered)
+  setDelivered(after)
+  push('f', responses, 1, true)
+  save(true)
 end
 
 -- A lease is '<until>:<ttl>:<serial>:<note>' in a hash, by its id.
