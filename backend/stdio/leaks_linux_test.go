@@ -36,14 +36,18 @@ func checkNothingIsLeft(t *testing.T, sessions int) {
 		func(c *mcptest.Client) { hold(c).Cut(); end(c) },
 		func(c *mcptest.Client) { call(c, "stop reading"); end(c) },
 		func(c *mcptest.Client) { errorOf(c.T, start(c, "crash")) },
-		func(c *mcptest.Client) { errorOf(c.T, start(c, "close stdout")) },
 		func(c *mcptest.Client) { assert.NoError(c.T, s.stack.Terminate(t.Context(), c.SessionID())) },
+		func(c *mcptest.Client) { errorOf(c.T, start(c, "close stdout")) },
 	}
 	pids := make([][2]string, sessions)
 	var clients sync.WaitGroup
 	turns := make(chan struct{}, 8)
 	for i := range sessions {
-		habit, ending := habits[random.IntN(len(habits))], endings[random.IntN(len(endings))]
+		habit, choices := habits[random.IntN(len(habits))], len(endings)
+		if habit == "grandchild" {
+			choices-- // It holds the pipe open, so nothing shows that the child has closed its stdout.
+		}
+		ending := endings[random.IntN(choices)]
 		turns <- struct{}{}
 		clients.Go(func() {
 			defer func() { <-turns }()
