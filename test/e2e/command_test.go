@@ -23,12 +23,17 @@ import (
 	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
 )
 
-// freeAddress returns one that a replica can be told before it listens.
+// freeAddress returns one that a replica can be told before it listens. Its port
+// lies below those that the system hands out, so no other test gets it meanwhile.
 func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+	for port := 20000 + os.Getpid()%10000; port < 32768; port++ {
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			require.NoError(t, listener.Close())
+			return listener.Addr().String()
+		}
+	}
+	require.FailNow(t, "no port is free")
+	return ""
 }
 
 func TestASessionHasOneChildOverTwoReplicasAndEndsWithItsHome(t *testing.T) {
@@ -36,7 +41,6 @@ func TestASessionHasOneChildOverTwoReplicasAndEndsWithItsHome(t *testing.T) {
 	children := startCensus(t)
 	g := &guarded{t: t, issuer: issuertest.Start(t), audit: filepath.Join(t.TempDir(), "audit.jsonl")}
 	flags := []string{"-redis", redistest.Start(t).URL(), "-issuer", g.issuer.URL, "-resource", resource, "-audit", g.audit, "-rate", "4", "-hide", "hang"}
-	programs.Path(t, "examples/full") // It is built first, so that a port is not free for long.
 	var replicas [2]*mcptest.Process
 	for i := range replicas {
 		addr := freeAddress(t)

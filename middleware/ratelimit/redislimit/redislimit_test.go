@@ -21,13 +21,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func Example() {
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
-	defer client.Close() //nolint:errcheck // the stack has shut down by then
 	shared, err := redislimit.New(client, redislimit.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
 	limit, err := ratelimit.New(ratelimit.Options{PerMinute: 120, Shared: shared})
 	fmt.Println(limit.Name, err)
+	_ = client.Close() // once the stack has shut down
 	// Output: ratelimit <nil>
 }
 
