@@ -9,6 +9,7 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/refused"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 )
 
 // Messages returns the JSON-RPC messages of a POST: one, or those of a batch. For
@@ -60,7 +61,7 @@ func Refuse(w http.ResponseWriter, r *http.Request, refusal Refusal) {
 		refusal.Status = http.StatusForbidden
 	}
 	wire := jsonrpc.Refusal{
-		Status: refusal.Status, Code: cmp.Or(refusal.Code, -31000-refusal.Status),
+		Status: refusal.Status, Code: cmp.Or(refusal.Code, convention.ErrorCode(refusal.Status)),
 		Message: cmp.Or(refusal.Message, http.StatusText(refusal.Status)), Data: refusal.Data, Reason: refusal.Reason,
 	}
 	if body, parsed := r.Body.(*jsonrpc.Body); parsed {

@@ -87,12 +87,9 @@ type reply struct {
 
 // askOnce starts a child, asks it and kills it. It fails if cmd cannot be started or ctx ends.
 func askOnce(ctx context.Context, cmd *exec.Cmd, req *backend.Request, o Options) (reply, error) {
-	if cmd == nil {
-		return reply{}, errors.New("the command func returned nil")
-	}
 	c, err := child.Start(cmd, child.Config{MaxLineBytes: o.MaxLineBytes, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		return reply{}, fmt.Errorf("starting the command: %w", err)
+		return reply{}, err
 	}
 	late := errNoAnswer(o.StartTimeout)
 	timer := time.AfterFunc(o.StartTimeout, func() { c.Kill(late) })

@@ -6,10 +6,8 @@ import (
 	"net/http"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 )
-
-// codeForbidden is the code that middleware.Refuse gives a 403.
-const codeForbidden = -31000 - http.StatusForbidden
 
 // wrapper judges a request again as the outer wrappers have left it, and filters its result.
 type wrapper struct {
@@ -23,7 +21,7 @@ func (w *wrapper) Handle(ctx context.Context, req *backend.Request) (json.RawMes
 	case err != nil:
 		return nil, &backend.Error{Code: backend.CodeInvalidParams, Message: err.Error()}
 	case !hasScopes(backend.CallerFrom(ctx), scopes):
-		return nil, &backend.Error{Code: codeForbidden, Message: scopeMessage(scopes)}
+		return nil, &backend.Error{Code: convention.ErrorCode(http.StatusForbidden), Message: scopeMessage(scopes)}
 	case len(hidden) > 0:
 		return handleAsUnknown(ctx, w.next, req, hidden)
 	case req.Method == methodComplete && w.rules.hides(Resource):

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
@@ -18,9 +19,9 @@ import (
 	"github.com/mcpsse/mcpsse/middleware/internal/placement"
 )
 
-// Options configure the plugin. The zero value logs no arguments, to [slog.Default].
+// Options configure the plugin. The zero value logs no arguments.
 type Options struct {
-	// Logger gets the records, at level Info.
+	// Logger gets the records, at level Info. The default is that of the stack, or else [slog.Default].
 	Logger *slog.Logger
 	// Arguments returns what may be logged of a request's arguments, or nil for nothing.
 	// It must not change them. It is called before they have been validated.
@@ -30,11 +31,16 @@ type Options struct {
 // New returns the plugin "audit". Give it to [middleware.Use] ahead of the
 // others, or put its Middleware before another handler.
 func New(options Options) (middleware.Plugin, error) {
-	t := &trail{logger: cmp.Or(options.Logger, slog.Default()), redact: options.Arguments}
+	t := &trail{redact: options.Arguments}
+	t.logger.Store(cmp.Or(options.Logger, slog.Default()))
 	var place placement.Flag
 	return middleware.Plugin{
-		Name:       "audit",
-		Start:      func(middleware.Host) error { place.Start(); return nil },
+		Name: "audit",
+		Start: func(host middleware.Host) error {
+			t.logger.Store(cmp.Or(options.Logger, host.Logger))
+			place.Start()
+			return nil
+		},
 		Shutdown:   func(context.Context) error { place.Take(); t.expireAll(); return nil },
 		Middleware: func(next http.Handler) http.Handler { return t.middleware(next, place.Take()) },
 		Wrap:       t.wrap,
@@ -44,7 +50,7 @@ func New(options Options) (middleware.Plugin, error) {
 
 // trail is one plugin. It is also the context key of a request's *exchange.
 type trail struct {
-	logger  *slog.Logger
+	logger  atomic.Pointer[slog.Logger]
 	redact  func(method, name string, arguments json.RawMessage) json.RawMessage
 	waiting sync.Map // its keys are the exchanges whose timer runs
 }

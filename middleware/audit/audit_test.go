@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/gosdk"
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/middleware/access"
@@ -181,4 +183,18 @@ func TestAloneItRecordsWhatHTTPShows(t *testing.T) {
 		assert.Equal(t, 400, s.next().Status)
 		in.Do(http.MethodDelete, "")
 	}
+}
+
+func TestRecordsGoToTheLoggerOfTheStackByDefault(t *testing.T) {
+	s := newScene(t, audit.Options{})
+	plugin, err := audit.New(audit.Options{})
+	require.NoError(t, err)
+	stack, err := middleware.New(gosdk.New(s.server), middleware.Options{Logger: slog.New(slog.NewJSONHandler(s, nil))}, middleware.Use(plugin))
+	require.NoError(t, err)
+	web := httptest.NewServer(stack)
+	defer web.Close()
+
+	mcptest.NewClient(t, web.URL).Session("2025-03-26")
+	assert.Equal(t, "initialize", s.next().Method)
+	assert.NoError(t, stack.Shutdown(t.Context()))
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 )
 
 // patience is how long a request may be neither in the wrapper nor answered once its POST has ended.
@@ -91,7 +92,7 @@ func (x *exchange) interrupt(e *entry, err error) {
 	if !errors.Is(err, context.DeadlineExceeded) {
 		x.settle(e, ending{outcome: outcomeCancelled})
 	} else if e.sharesID {
-		x.settle(e, endingOfCode(codeTimeout))
+		x.settle(e, endingOfCode(convention.CodeTimeout))
 	}
 }
 
@@ -205,12 +206,12 @@ func (x *exchange) unlock() {
 		e := &x.entries[i]
 		if e.outcome != "" && !e.written && (x.status != 0 || x.finished) {
 			e.written = true
-			e.write(x.trail.logger, &x.origin)
+			e.write(x.trail.logger.Load(), &x.origin)
 		}
 		// A detached call that was quick enough to answer its own request needs no second record.
 		if end := e.end; e.written && end != nil && !end.written && end.outcome != e.outcome {
 			end.written, end.task = true, e.task
-			end.write(x.trail.logger, &x.origin)
+			end.write(x.trail.logger.Load(), &x.origin)
 		}
 	}
 	switch waits := x.finished && slices.ContainsFunc(x.entries, func(e entry) bool { return !e.written && !e.running }); {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 )
 
 const (
@@ -24,9 +25,6 @@ const (
 	outcomeTask          = "task"
 	outcomeInputRequired = "input_required"
 )
-
-// codeTimeout is the error of a call that has run past Core.CallTimeout.
-const codeTimeout = -31408
 
 // ending is how a request ended.
 type ending struct {
@@ -82,7 +80,7 @@ func parseResponse(data []byte) (id []byte, ended ending) {
 }
 
 func endingOfCode(code int) ending {
-	if code == codeTimeout {
+	if code == convention.CodeTimeout {
 		return ending{outcome: outcomeTimeout, code: code}
 	}
 	return ending{outcome: outcomeError, code: code}

@@ -68,7 +68,7 @@ func newGuard(ctx context.Context, options Options, now func() time.Time) (*Guar
 		return nil, err
 	}
 	g := &Guard{
-		cache:    cache{maxBytes: cmp.Or(options.MaxCacheBytes, 32<<20), entries: map[string]verified{}},
+		cache:    cache{maxBytes: options.MaxCacheBytes, entries: map[string]verified{}},
 		now:      now,
 		metadata: newMetadata(&options, resource),
 		scopes:   slices.Clone(options.ScopesSupported),

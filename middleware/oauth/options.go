@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/middleware/internal/bearer"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 )
 
 // Options configure [New]. Issuer and Resource are required.
@@ -46,7 +47,7 @@ type Options struct {
 func (o *Options) check() (issuer, resource *url.URL, err error) {
 	issuer, issuerErr := parseIdentifier("Issuer", o.Issuer)
 	resource, resourceErr := parseIdentifier("Resource", o.Resource)
-	errs := []error{issuerErr, resourceErr}
+	errs := []error{issuerErr, resourceErr, convention.Positive("MaxCacheBytes", &o.MaxCacheBytes, 32<<20)}
 	if issuerErr == nil && issuer.Scheme != "https" && !isLoopback(issuer) {
 		errs = append(errs, errors.New("option Issuer must use https, unless it is on loopback"))
 	}
@@ -57,9 +58,6 @@ func (o *Options) check() (issuer, resource *url.URL, err error) {
 	}
 	if o.Verify != nil && o.Audience != "" {
 		errs = append(errs, errors.New("option Audience is not used with Verify, which must check the audience itself"))
-	}
-	if o.MaxCacheBytes < 0 {
-		errs = append(errs, errors.New("option MaxCacheBytes must not be negative"))
 	}
 	return issuer, resource, errors.Join(errs...)
 }

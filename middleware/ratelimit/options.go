@@ -1,7 +1,6 @@
 package ratelimit
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +8,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 )
 
 // Options set the limits. The zero value gives each caller 120 tool calls a minute.
@@ -32,7 +33,7 @@ type Options struct {
 	Shared Limiter
 	// SharedTimeout is how long a request waits for Shared. The default is 250 ms.
 	SharedTimeout time.Duration
-	// Logger hears of refusals and of outages of Shared. The default is that of the stack, or slog's.
+	// Logger hears of refusals and of outages of Shared. The default is that of the stack, or else [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -47,17 +48,17 @@ type Limit struct {
 // resolve checks the options, fills in the defaults, and copies what the user could still change.
 func (o *Options) resolve() error {
 	errs := []error{
-		orDefault("PerMinute", &o.PerMinute, 120),
-		orDefault("Burst", &o.Burst, o.PerMinute),
-		orDefault("MaxBuckets", &o.MaxBuckets, 100_000),
-		orDefault("SharedTimeout", &o.SharedTimeout, 250*time.Millisecond),
+		convention.Positive("PerMinute", &o.PerMinute, 120),
+		convention.Positive("Burst", &o.Burst, o.PerMinute),
+		convention.Positive("MaxBuckets", &o.MaxBuckets, 100_000),
+		convention.Positive("SharedTimeout", &o.SharedTimeout, 250*time.Millisecond),
 	}
 	o.Tools, o.Methods, o.TrustedProxies = maps.Clone(o.Tools), slices.Clone(o.Methods), slices.Clone(o.TrustedProxies)
 	for name, limit := range o.Tools {
 		if name == "" || limit.PerMinute <= 0 {
 			errs = append(errs, fmt.Errorf("option Tools[%q] needs a tool's name and a positive PerMinute", name))
 		}
-		errs = append(errs, orDefault(fmt.Sprintf("Tools[%q].Burst", name), &limit.Burst, limit.PerMinute))
+		errs = append(errs, convention.Positive(fmt.Sprintf("Tools[%q].Burst", name), &limit.Burst, limit.PerMinute))
 		o.Tools[name] = limit
 	}
 	if len(o.Methods) == 0 {
@@ -70,12 +71,4 @@ func (o *Options) resolve() error {
 		errs = append(errs, errors.New("option TrustedProxies has an invalid prefix"))
 	}
 	return errors.Join(errs...)
-}
-
-func orDefault[T int | time.Duration](name string, value *T, fallback T) error {
-	if *value < 0 {
-		return fmt.Errorf("option %s is %v: use a positive value, or zero for the default", name, *value)
-	}
-	*value = cmp.Or(*value, fallback)
-	return nil
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/mcpsse/mcpsse/middleware"
 )
 
-// New returns the plugin, named "ratelimit". Without a stack, use its Middleware.
+// New returns the plugin "ratelimit". Give it to [middleware.Use], or put its Middleware before another handler.
 func New(options Options) (middleware.Plugin, error) {
 	if err := options.resolve(); err != nil {
 		return middleware.Plugin{}, fmt.Errorf("ratelimit: %w", err)

@@ -29,8 +29,8 @@ type Options struct {
 	AnswerTimeout time.Duration
 	// MaxCalls bounds the calls in the Store. One that has asked stays for a minute after its result. The default is 10,000.
 	MaxCalls int
-	// MaxCallerCalls bounds those of one named caller, over all replicas. The default is 100.
-	MaxCallerCalls int
+	// MaxOwnerCalls bounds those of one owner, over all replicas. It spares anonymous callers. The default is 100.
+	MaxOwnerCalls int
 	// MaxResultBytes bounds a call's open questions, the answers in a retry, and the result after them. The default is 4 MiB.
 	MaxResultBytes int
 	// MaxBytes bounds the results and questions that one replica has in the Store. The default is 512 MiB.
@@ -47,13 +47,13 @@ func New(options Options) (middleware.Plugin, error) {
 	}
 	engine, err := longcall.New(longcall.Config{
 		Name: "roundtrip", Store: options.Store, AnswerTimeout: options.AnswerTimeout,
-		MaxCalls: options.MaxCalls, MaxCallerCalls: options.MaxCallerCalls, MaxResultBytes: options.MaxResultBytes, MaxBytes: options.MaxBytes,
+		MaxCalls: options.MaxCalls, MaxOwnerCalls: options.MaxOwnerCalls, MaxResultBytes: options.MaxResultBytes, MaxBytes: options.MaxBytes,
 	})
 	if err != nil {
 		return middleware.Plugin{}, fmt.Errorf("roundtrip: %w", err)
 	}
 	return engine.Plugin(func(next backend.Handler) backend.Handler {
-		tasks, hasTasks := longcall.Find[longcall.Taker](next)
+		tasks, hasTasks := longcall.FindTaker(next)
 		return backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
 			if !longcall.IsStateless(req) || !chosen.has(req) || hasTasks && tasks.TakesCall(req) {
 				return next.Handle(ctx, req)

@@ -146,7 +146,7 @@ func TestARequestStateServesOneCallerAndOneRequest(t *testing.T) {
 func TestAnAbandonedCallIsCancelledAndFreed(t *testing.T) {
 	kit.OnEachStore(t, func(t *testing.T, open func() store.Store) {
 		server := kit.NewServer()
-		r := serve(t, server, roundtrip.Options{Store: open(), AnswerTimeout: 2 * time.Second, MaxCallerCalls: 1})
+		r := serve(t, server, roundtrip.Options{Store: open(), AnswerTimeout: 2 * time.Second, MaxOwnerCalls: 1})
 		for range 2 {
 			assert.Equal(t, "done", r.Call("quick").Text(), "a call that has not asked leaves nothing behind")
 		}

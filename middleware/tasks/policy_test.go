@@ -76,7 +76,7 @@ func TestTheCoreCountsATaskAsACall(t *testing.T) {
 
 func TestTasksAreBoundedInNumberOverAllReplicasUntilTheyExpire(t *testing.T) {
 	kit.OnEachStore(t, func(t *testing.T, open func() store.Store) {
-		server, options := kit.NewServer(), tasks.Options{MaxCalls: 3, MaxCallerCalls: 2, TTL: 3 * time.Second, Store: open()}
+		server, options := kit.NewServer(), tasks.Options{MaxCalls: 3, MaxOwnerCalls: 2, TTL: 3 * time.Second, Store: open()}
 		a := serve(t, server, options)
 		options.Store = open()
 		b := serve(t, server, options)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 	"github.com/mcpsse/mcpsse/middleware/internal/longcall"
 	"github.com/mcpsse/mcpsse/store"
 )
@@ -41,8 +42,8 @@ type Options struct {
 	AnswerTimeout time.Duration
 	// MaxCalls bounds the calls and tasks in the Store, finished ones included. The default is 10,000.
 	MaxCalls int
-	// MaxCallerCalls bounds those of one named caller, over all replicas. The default is 100.
-	MaxCallerCalls int
+	// MaxOwnerCalls bounds those of one owner, over all replicas. It spares anonymous callers. The default is 100.
+	MaxOwnerCalls int
 	// MaxResultBytes bounds a task's result, its open questions, and the answers in one request. The default is 4 MiB.
 	MaxResultBytes int
 	// MaxBytes bounds the results and questions that one replica has in the Store. The default is 512 MiB.
@@ -58,7 +59,7 @@ func New(options Options) (middleware.Plugin, error) {
 	}
 	engine, err := longcall.New(longcall.Config{
 		Name: "tasks", Store: options.Store, TaskTTL: options.TTL, AnswerTimeout: options.AnswerTimeout,
-		MaxCalls: options.MaxCalls, MaxCallerCalls: options.MaxCallerCalls, MaxResultBytes: options.MaxResultBytes, MaxBytes: options.MaxBytes,
+		MaxCalls: options.MaxCalls, MaxOwnerCalls: options.MaxOwnerCalls, MaxResultBytes: options.MaxResultBytes, MaxBytes: options.MaxBytes,
 	})
 	if err != nil {
 		return middleware.Plugin{}, fmt.Errorf("tasks: %w", err)
@@ -75,5 +76,5 @@ func (o *Options) check() error {
 			return fmt.Errorf("option Tools has %q with a Grace of %v: give a name, and a Grace that is not negative", name, rule.Grace)
 		}
 	}
-	return longcall.Default("PollInterval", &o.PollInterval, time.Second)
+	return convention.Positive("PollInterval", &o.PollInterval, time.Second)
 }

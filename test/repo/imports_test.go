@@ -133,3 +133,23 @@ func TestTheLibraryLinksNoTestHelpers(t *testing.T) {
 		}
 	}
 }
+
+// A built-in plugin can do nothing that a user's cannot. What they share lies in middleware/internal.
+func TestPluginsUseOnlyWhatIsPublic(t *testing.T) {
+	t.Parallel()
+	// These check an option, name an error code and follow Unwrap, which takes no privilege.
+	helpers := map[string][]string{
+		"middleware/internal/convention": {"internal/jsonrpc", "internal/option"},
+		"middleware/internal/longcall":   {"internal/wrapping"},
+	}
+	packages := list(t, `{{.ImportPath}} {{join .Imports " "}}`, "./middleware/...")
+	require.Contains(t, packages, "middleware/oauth")
+	delete(packages, "middleware")
+	for pkg, imports := range packages {
+		for _, path := range imports {
+			if strings.HasPrefix(path, "internal/") {
+				assert.Contains(t, helpers[pkg], path, pkg)
+			}
+		}
+	}
+}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/middleware"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 	"github.com/mcpsse/mcpsse/store"
 )
 
@@ -38,8 +39,8 @@ type Config struct {
 	Store store.Store
 	// TaskTTL is the life of a task, and AnswerTimeout that of a call to which no retry comes.
 	TaskTTL, AnswerTimeout time.Duration
-	// MaxCalls and MaxCallerCalls bound the records, and the other two their bytes.
-	MaxCalls, MaxCallerCalls, MaxResultBytes, MaxBytes int
+	// MaxCalls and MaxOwnerCalls bound the records, and the other two their bytes.
+	MaxCalls, MaxOwnerCalls, MaxResultBytes, MaxBytes int
 }
 
 // Engine runs the long calls of one plugin on one replica.
@@ -63,12 +64,12 @@ type Engine struct {
 // New returns an engine. Its error names the option at fault.
 func New(c Config) (*Engine, error) {
 	err := errors.Join(
-		Default("TTL", &c.TaskTTL, time.Hour),
-		Default("AnswerTimeout", &c.AnswerTimeout, 10*time.Minute),
-		Default("MaxCalls", &c.MaxCalls, 10_000),
-		Default("MaxCallerCalls", &c.MaxCallerCalls, 100),
-		Default("MaxResultBytes", &c.MaxResultBytes, 4<<20),
-		Default("MaxBytes", &c.MaxBytes, 512<<20),
+		convention.Positive("TTL", &c.TaskTTL, time.Hour),
+		convention.Positive("AnswerTimeout", &c.AnswerTimeout, 10*time.Minute),
+		convention.Positive("MaxCalls", &c.MaxCalls, 10_000),
+		convention.Positive("MaxOwnerCalls", &c.MaxOwnerCalls, 100),
+		convention.Positive("MaxResultBytes", &c.MaxResultBytes, 4<<20),
+		convention.Positive("MaxBytes", &c.MaxBytes, 512<<20),
 	)
 	if err == nil && c.Store == nil {
 		c.Store, err = store.NewMemory(store.MemoryOptions{})
@@ -81,17 +82,6 @@ func New(c Config) (*Engine, error) {
 		return nil, errors.New("option Store must also be a store.OwnerIndex, as the memory and Redis stores are")
 	}
 	return &Engine{config: c, records: &records{c, index}, ledger: ledger{limit: c.MaxBytes}}, nil
-}
-
-// Default gives an option that is zero its default, and refuses a negative one.
-func Default[T int | time.Duration](name string, value *T, fallback T) error {
-	if *value < 0 {
-		return fmt.Errorf("option %s is %v: use a positive value, or zero for the default", name, *value)
-	}
-	if *value == 0 {
-		*value = fallback
-	}
-	return nil
 }
 
 // Plugin returns the plugin that starts and stops the engine.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/middleware/internal/convention"
 	"github.com/mcpsse/mcpsse/store"
 )
 
@@ -38,7 +39,7 @@ func storeError(err error) error {
 
 // overLimit has the code that middleware.Refuse gives that status.
 func overLimit(status int, format string, limit int) *backend.Error {
-	return &backend.Error{Code: -31000 - status, Message: fmt.Sprintf(format, limit)}
+	return &backend.Error{Code: convention.ErrorCode(status), Message: fmt.Sprintf(format, limit)}
 }
 
 // create stores the record of a call that is about to start, unless a limit is reached.
@@ -63,13 +64,13 @@ func (s *records) create(ctx context.Context, key Key, request string) error {
 	}
 	// Counting after creating needs no lock: of two calls that race, at least one sees both.
 	owned, err := s.index.OwnedSessions(ctx, key.owner)
-	if err == nil && len(owned) <= s.MaxCallerCalls {
+	if err == nil && len(owned) <= s.MaxOwnerCalls {
 		return nil
 	}
 	if s.remove(ctx, key); err != nil {
 		return storeError(err)
 	}
-	return overLimit(http.StatusTooManyRequests, "a caller may have %d long calls (MaxCallerCalls): try again later", s.MaxCallerCalls)
+	return overLimit(http.StatusTooManyRequests, "a caller may have %d long calls (MaxOwnerCalls): try again later", s.MaxOwnerCalls)
 }
 
 func (s *records) remove(ctx context.Context, key Key) {

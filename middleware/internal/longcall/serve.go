@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 	"github.com/mcpsse/mcpsse/store"
 )
 
@@ -187,3 +188,6 @@ type Taker interface {
 	// TakesCall reports whether it serves the request.
 	TakesCall(req *backend.Request) bool
 }
+
+// FindTaker returns the outermost Taker at or behind h.
+func FindTaker(h backend.Handler) (Taker, bool) { return wrapping.Find[Taker](h) }

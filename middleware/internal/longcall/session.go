@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/wrapping"
 )
 
 // This file is how a long call looks to the backend.
@@ -20,23 +21,9 @@ const (
 	nativePause = 250 * time.Millisecond
 )
 
-// Find returns the outermost handler that is a T, looking behind each [backend.Wrapper].
-func Find[T any](h backend.Handler) (found T, ok bool) {
-	for {
-		wrapper, isWrapper := h.(backend.Wrapper)
-		if found, ok = h.(T); ok || !isWrapper {
-			return found, ok
-		}
-		h = wrapper.Unwrap()
-	}
-}
-
 // sessionRevision returns the newest revision with sessions that a backend speaks, or "".
 func sessionRevision(b backend.Handler) (newest string) {
-	var spoken []string
-	if lister, ok := Find[backend.RevisionLister](b); ok {
-		spoken = lister.Revisions()
-	}
+	spoken := wrapping.Revisions(b)
 	if len(spoken) == 0 {
 		return "2025-11-25"
 	}

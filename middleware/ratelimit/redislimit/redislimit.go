@@ -1,7 +1,7 @@
 // Package redislimit keeps the allowances of package ratelimit in Redis, so that
 // they hold over all replicas.
 //
-// Its Redis user needs the keys rate:<Prefix>* and the commands EVALSHA, EVAL,
+// Its Redis user needs the keys rate:<Prefix>:* and the commands EVALSHA, EVAL,
 // TIME, GET, SET and DEL.
 package redislimit
 
@@ -21,7 +21,7 @@ import (
 // Options say where in Redis the allowances are.
 type Options struct {
 	// Prefix follows "rate:" in every key. Servers that share a Redis but not
-	// their allowances need different ones. The default is "mcpsse:".
+	// their allowances need different ones. The default is "mcpsse".
 	Prefix string
 }
 
@@ -31,7 +31,7 @@ func New(client redis.UniversalClient, options Options) (ratelimit.Limiter, erro
 	if client == nil {
 		return nil, errors.New("redislimit: the client is nil")
 	}
-	return &limiter{rates: redis_rate.NewLimiter(client), prefix: cmp.Or(options.Prefix, "mcpsse:")}, nil
+	return &limiter{rates: redis_rate.NewLimiter(client), prefix: cmp.Or(options.Prefix, "mcpsse") + ":"}, nil
 }
 
 type limiter struct {

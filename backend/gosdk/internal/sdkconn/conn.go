@@ -19,6 +19,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/internal/adapter"
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/pending"
 	"github.com/mcpsse/mcpsse/internal/protocol"
@@ -58,7 +59,7 @@ func (conn *Conn) ClosedByApp() bool { return conn.closedByApp.Load() }
 func (conn *Conn) Connect(context.Context) (mcp.Connection, error) { return conn, nil }
 
 // SupportsProtocolVersion limits server/discover to the revisions that the transport serves.
-func (conn *Conn) SupportsProtocolVersion(name string) bool { return IsKnownRevision(name) }
+func (conn *Conn) SupportsProtocolVersion(name string) bool { return adapter.IsKnownRevision(name) }
 
 // SessionID implements [mcp.Connection].
 func (conn *Conn) SessionID() string {

@@ -10,7 +10,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcpsse/mcpsse/backend/internal/adapter"
-	"github.com/mcpsse/mcpsse/internal/protocol"
 )
 
 // inspection is a connection that was opened and closed at once, to learn what the
@@ -90,10 +89,4 @@ func (s *Server) findTool(r *http.Request, name string) *mcp.Tool {
 			return nil
 		}
 	}
-}
-
-// IsKnownRevision reports whether the transport serves a protocol revision.
-func IsKnownRevision(name string) bool {
-	_, ok := protocol.Lookup(name)
-	return ok
 }

@@ -49,9 +49,12 @@ type Child struct {
 
 // Start runs cmd. The child's goroutines end before Gone is closed.
 func Start(cmd *exec.Cmd, config Config) (*Child, error) {
+	if cmd == nil {
+		return nil, errors.New("the command func returned nil")
+	}
 	p, err := process.Start(cmd)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("starting the command: %w", err)
 	}
 	config.Logger = config.Logger.With("pid", p.PID())
 	c := &Child{config: config, process: p, log: newOutputLog(config.Logger), gone: make(chan struct{}), input: make(chan []byte)}

@@ -3,8 +3,6 @@ package pool
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os/exec"
 	"sync"
 	"time"
@@ -64,13 +62,9 @@ func (p *Pool) Start(ctx context.Context, caller *backend.Caller, config child.C
 	}
 	var started *child.Child
 	defer func() { p.settle(m, started) }() // The user's func may panic.
-	cmd := p.command(caller)
-	if cmd == nil {
-		return nil, errors.New("the command func returned nil")
-	}
-	started, err := child.Start(cmd, config)
+	started, err := child.Start(p.command(caller), config)
 	if err != nil {
-		return nil, fmt.Errorf("starting the command: %w", err)
+		return nil, err
 	}
 	return m, nil
 }
