@@ -1,8 +1,10 @@
 package ssehandler_test
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 	"testing"
@@ -23,6 +25,11 @@ func (w explosiveWriter) Write(data []byte) (int, error) {
 		panic("the writer exploded")
 	}
 	return w.ResponseWriter.Write(data)
+}
+
+// Hijack fails, so that no write passes the writer by.
+func (explosiveWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return nil, nil, http.ErrNotSupported
 }
 
 func wrapWriter(wrap func(http.ResponseWriter) http.ResponseWriter) func(http.Handler) http.Handler {

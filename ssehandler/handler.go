@@ -89,7 +89,8 @@ func (h *Handler) build(b backend.Handler) error {
 		Log: o.Store, Replica: h.replica, Observer: h.observer,
 		Timeouts: sse.Timeouts{KeepAlive: o.KeepAlive, Write: o.WriteTimeout, Hold: h.memory.holdWrite},
 		Poll:     o.pollInterval(), IdlePoll: min(stream.IdlePollInterval, o.SessionTTL/2, o.UninitializedTTL/2),
-		Retry: o.Retry, IdleTimeout: o.IdleTimeout, SessionTTL: o.SessionTTL, CloseIdleInitialized: o.CloseIdleInitialized,
+		Retry: o.Retry, IdleTimeout: o.IdleTimeout, SessionTTL: o.SessionTTL,
+		CloseIdleInitialized: o.CloseIdleInitialized, ParkIdleStreams: o.ParkIdleStreams,
 	}
 	wrapped, err := call.NewBackend(b, o.Wrap, keeper, h.observer, h.offer.Revisions)
 	if err != nil {

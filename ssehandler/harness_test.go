@@ -6,6 +6,7 @@ package ssehandler_test
 import (
 	"cmp"
 	"context"
+	"flag"
 	"log/slog"
 	"net"
 	"net/http"
@@ -24,6 +25,9 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// CI runs these tests both ways, since parking must change nothing for a client.
+var parkAll = flag.Bool("park", false, "set ParkIdleStreams in every test")
 
 // The revisions that have sessions, named for what sets each apart.
 const (
@@ -98,6 +102,7 @@ func (c *cluster) startReplica(t *testing.T, s setup, pipes pipeNetwork) *replic
 	r.store.OwnerIndex = r.store.Store.(store.OwnerIndex)
 	options := s.Options
 	options.Store, options.Logger = r.store, c.logger()
+	options.ParkIdleStreams = options.ParkIdleStreams || *parkAll
 	options.Hooks = append(options.Hooks[:len(options.Hooks):len(options.Hooks)], c.hooks())
 	var b backend.Handler = c.script
 	if s.Backend != nil {

@@ -70,8 +70,8 @@ func (m *memory) admitReader(r *http.Request) bool {
 }
 
 // holdWrite counts a large write to a GET until it is released. What a POST writes is in the lease of its calls.
-func (m *memory) holdWrite(r *http.Request, bytes int) (release func()) {
-	if r.Method != http.MethodGet {
+func (m *memory) holdWrite(method string, bytes int) (release func()) {
+	if method != http.MethodGet {
 		return func() {}
 	}
 	lease := m.budget.NewLease(readers)

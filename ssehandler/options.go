@@ -71,6 +71,11 @@ type Options struct {
 	// CloseIdleInitialized applies IdleTimeout to sessions that have initialized
 	// too. They are spared by default, since go-sdk's clients do not survive it.
 	CloseIdleInitialized bool
+	// ParkIdleStreams takes the connection of a session's listening stream from net/http
+	// once the stream is quiet, which frees most of its memory. Its handler returns
+	// then, and outer middlewares see no later write. It applies to HTTP/1.1, where the
+	// response can be hijacked. Only [Handler.Shutdown] waits for a parked stream.
+	ParkIdleStreams bool
 	// Retry is how long clients are told to wait before they reconnect. Zero or
 	// less means 5 seconds.
 	Retry time.Duration

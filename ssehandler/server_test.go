@@ -38,7 +38,7 @@ func TestStreamsOutliveTheServersTimeouts(t *testing.T) {
 	overEachProtocol(t, func(t *testing.T, c *cluster) {
 		for _, open := range silentStreams {
 			stream := open(c.a.client)
-			assert.Equal(t, stream.ProtoMajor == 1, stream.Header.Get("Connection") != "")
+			assert.Equal(t, stream.ProtoMajor == 1, stream.Header.Get("Connection") != "" || stream.Close)
 			staysQuiet(t, stream, 2*time.Minute)
 			stream.Cut()
 		}

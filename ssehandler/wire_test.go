@@ -36,6 +36,10 @@ func TestEveryKindOfStreamHasTheStreamHeaders(t *testing.T) {
 			want.Set("Mcp-Session-Id", test.id)
 			want.Set("Mcp-Protocol-Version", test.revision)
 		}
+		if *parkAll && test.stream.Request.Method == http.MethodGet {
+			assert.True(t, test.stream.Close, name) // the client has taken "Connection: close" out
+			want.Del("Connection")
+		}
 		test.stream.Header.Del("Date")
 		assert.Equal(t, http.StatusOK, test.stream.StatusCode, name)
 		assert.Equal(t, want, test.stream.Header, name)

@@ -36,6 +36,7 @@ func parseFlags(args []string) config {
 	flags.Func("allow-host", "the `hosts` by which clients may name this server, separated by commas (default: loopback)", appendTo(&origin.AllowedHosts))
 	flags.DurationVar(&core.KeepAlive, "keepalive", 30*time.Second, "the silence after which a stream gets a comment")
 	flags.DurationVar(&core.IdleTimeout, "idle-timeout", 5*time.Minute, "the silence after which the stream of a session that has not initialized is closed")
+	flags.BoolVar(&core.ParkIdleStreams, "park-idle", false, "take quiet listening streams from net/http, which frees most of their memory")
 	flags.DurationVar(&core.Retry, "retry", 5*time.Second, "how long clients are told to wait before they reconnect")
 	flags.DurationVar(&c.options.DrainDelay, "drain", 0, "how long to go on serving at shutdown while /healthz fails, for a load balancer to notice")
 	flags.DurationVar(&c.options.ShutdownTimeout, "grace", 30*time.Second, "how long running calls get to finish at shutdown")

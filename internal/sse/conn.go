@@ -11,16 +11,17 @@ import (
 // Timeouts are those of a [Conn].
 type Timeouts struct {
 	// Hold, if set, is told of each large write for as long as it lasts.
-	Hold      func(r *http.Request, bytes int) (release func())
+	Hold      func(method string, bytes int) (release func())
 	KeepAlive time.Duration // the silence after which a comment is sent
 	Write     time.Duration // how long one write may stall
 }
 
 // Conn is an HTTP response that has become an event stream. It collects blocks
-// until Flush. Only the goroutine that serves the request uses it.
+// until Flush. Only one goroutine at a time may use it.
 type Conn struct {
 	w         http.ResponseWriter
-	r         *http.Request
+	method    string // that of the request
+	http2     bool
 	timeouts  Timeouts
 	err       error     // of the first write that failed
 	pending   *[]byte   // nil between flushes, so an idle stream holds no buffer
@@ -44,7 +45,7 @@ func NewConn(w http.ResponseWriter, r *http.Request, timeouts Timeouts) Conn {
 	if r.ProtoMajor == 1 && r.ProtoMinor == 1 && !r.Close && header["Connection"] == nil {
 		header["Connection"] = keepConnection
 	}
-	return Conn{w: w, r: r, timeouts: timeouts}
+	return Conn{w: w, method: r.Method, http2: r.ProtoMajor > 1, timeouts: timeouts}
 }
 
 func (c *Conn) buffer() *[]byte {
@@ -74,7 +75,7 @@ func (c *Conn) write(data []byte) {
 		return
 	}
 	if len(data) >= largeWrite && c.timeouts.Hold != nil {
-		defer c.timeouts.Hold(c.r, len(data))()
+		defer c.timeouts.Hold(c.method, len(data))()
 	}
 	c.err = WriteAll(c.w, data, c.timeouts.Write)
 }
@@ -119,14 +120,20 @@ func (c *Conn) Flush(now time.Time) error {
 	}
 	control := http.NewResponseController(c.w)
 	err := control.Flush()
-	if c.r.ProtoMajor > 1 {
+	if c.http2 {
 		_ = control.SetWriteDeadline(time.Time{}) // in HTTP/2 a deadline that passes resets even a silent stream
 	}
 	return err
 }
 
 // Close gives net/http time to write the end of the body, since the last deadline may be long past.
-func (c *Conn) Close() { SetWriteTimeout(c.w, c.timeouts.Write) }
+// After Hijack it writes that end itself.
+func (c *Conn) Close() {
+	SetWriteTimeout(c.w, c.timeouts.Write)
+	if body, hijacked := c.w.(*chunkedBody); hijacked {
+		body.end(c.err == nil)
+	}
+}
 
 // SetWriteTimeout bounds the writes to w from now on, if w has deadlines.
 func SetWriteTimeout(w http.ResponseWriter, timeout time.Duration) {

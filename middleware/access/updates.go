@@ -1,9 +1,12 @@
 package access
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"net"
 	"net/http"
 	"strings"
 )
@@ -76,6 +79,11 @@ func (f *updateFilter) isHidden(event []byte) bool {
 }
 
 func (f *updateFilter) Unwrap() http.ResponseWriter { return f.ResponseWriter }
+
+// Hijack fails, because what is written to a hijacked connection would pass the filter by.
+func (f *updateFilter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	return nil, nil, fmt.Errorf("access filters this response: %w", http.ErrNotSupported)
+}
 
 // Flush is for handlers that assert [http.Flusher] and do not unwrap.
 func (f *updateFilter) Flush() { _ = f.FlushError() }

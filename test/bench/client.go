@@ -16,6 +16,8 @@ import (
 const (
 	sessionRevision   = "2025-11-25"
 	statelessRevision = "2026-07-28"
+	statelessMeta     = `{"io.modelcontextprotocol/protocolVersion":"` + statelessRevision + `",` +
+		`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1.0.0"},"io.modelcontextprotocol/clientCapabilities":{}}`
 )
 
 // conn is one HTTP/1.1 connection. It sends prepared bytes, so that the load

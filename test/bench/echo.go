@@ -21,8 +21,7 @@ func (e echo) load(r *run) (func(time.Duration) error, error) {
 	arguments := `{"text":"` + text + `"}`
 	statelessCall := request("POST", "/mcp",
 		append([]string{"Mcp-Protocol-Version: " + statelessRevision, "Mcp-Method: tools/call", "Mcp-Name: echo"}, r.control.auth...),
-		toolCall("echo", arguments, `{"io.modelcontextprotocol/protocolVersion":"`+statelessRevision+`",`+
-			`"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1.0.0"},"io.modelcontextprotocol/clientCapabilities":{}}`))
+		toolCall("echo", arguments, statelessMeta))
 	callers := make([]caller, e.connections)
 	for i := range callers {
 		c, err := r.dial()

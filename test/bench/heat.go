@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 )
 
@@ -15,9 +14,15 @@ type trial struct {
 	server string
 }
 
+// profileFactor lengthens a run that is profiled, since a profile takes only 100 samples a second.
+const profileFactor = 15
+
 // newTrial gives half the time to a server whose figure is only reported, and held to no ratio.
-func newTrial(sc scenario, server string) trial {
-	if !slices.Contains([]string{serverBare, serverMCPSSE, serverAdapter, serverGoSDK, serverOnMCPGo, serverMCPGo}, server) {
+func (s settings) newTrial(sc scenario, server string) trial {
+	switch {
+	case s.profile != "":
+		sc.window *= profileFactor
+	case server == serverRecording || server == serverRedis:
 		sc.window /= 2
 	}
 	return trial{sc, server}

@@ -73,9 +73,9 @@ func (s settings) trials() (byKind map[string][]trial, count int) {
 		if !selects(s.scenarios, sc.name) || sc.growth && !s.growth {
 			continue
 		}
-		for _, name := range sc.servers() {
+		for _, name := range sc.servers {
 			if selects(s.servers, name) && (name != serverRedis || noRedis == nil) {
-				byKind[sc.kind] = append(byKind[sc.kind], newTrial(sc, name))
+				byKind[sc.kind] = append(byKind[sc.kind], s.newTrial(sc, name))
 				count++
 			}
 		}

@@ -17,33 +17,33 @@ import (
 	"github.com/mcpsse/mcpsse/store/redisstore"
 )
 
-// newMCPSSE leaves every option at its default.
-func newMCPSSE(s settings) (subject, error) {
+// newMCPSSE leaves every option at its default, but for the one that the server is named after.
+func newMCPSSE(s settings, sc scenario) (subject, error) {
 	ctx := context.Background()
-	var b backend.Handler = quickJSON
+	var b backend.Handler = backend.HandlerFunc(serveTools)
 	var options middleware.Options
+	var edits []middleware.Edit
 	var announce func() error
 	var err error
-	edits := []middleware.Edit{middleware.Remove(middleware.Tracing)}
+	options.Core.ParkIdleStreams = s.serve == serverParked || s.serve == serverAdapterParked
 	switch s.serve {
-	case serverAdapter:
-		server := newSDKServer()
+	case serverMCPSSE:
+		edits = append(edits, middleware.Remove(middleware.Tracing))
+	case serverAdapter, serverAdapterParked:
+		server := newSDKServer(sc)
 		b, announce = gosdk.New(server), announceBySDK(server)
 	case serverOnMCPGo:
 		server := newMCPGoServer()
 		b, announce = mcpgo.New(server), announceByMCPGo(server)
-	case serverStdJSON:
-		b = standardJSON
-	case serverTracing:
-		edits = nil
 	case serverRecording:
-		edits = nil
 		options.Tracing.TracerProvider = trace.NewTracerProvider(trace.WithBatcher(tracetest.NewNoopExporter()))
 		options.Tracing.MeterProvider = metric.NewMeterProvider(metric.WithReader(metric.NewManualReader()))
 	case serverPlugins:
-		if edits[0], err = allPlugins(ctx, &options); err != nil {
+		plugins, err := allPlugins(ctx, &options)
+		if err != nil {
 			return subject{}, err
 		}
+		edits = append(edits, plugins)
 	case serverRedis:
 		if options.Core.Store, err = redisstore.New(ctx, redis.NewClient(&redis.Options{Addr: s.redisAt}), redisstore.Options{}); err != nil {
 			return subject{}, err

@@ -3,10 +3,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 	"time"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
@@ -22,10 +24,13 @@ import (
 var anyObject = json.RawMessage(`{"type":"object"}`)
 
 // newSDKServer is served by both gosdk and mcpsse+gosdk.
-func newSDKServer() *mcp.Server {
+func newSDKServer(sc scenario) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "bench", Version: "1"}, nil)
 	server.AddTool(&mcp.Tool{Name: "echo", InputSchema: anyObject}, sdkTool)
 	server.AddTool(&mcp.Tool{Name: "count", InputSchema: anyObject}, sdkTool)
+	for i := 2; i < cmp.Or(sc.tools, usualTools); i++ {
+		server.AddTool(&mcp.Tool{Name: "another" + strconv.Itoa(i), InputSchema: anyObject}, sdkTool)
+	}
 	return server
 }
 
@@ -55,10 +60,10 @@ func announceBySDK(server *mcp.Server) func() error {
 	}
 }
 
-func newGoSDK(kind string) subject {
-	server := newSDKServer()
-	options := &mcp.StreamableHTTPOptions{JSONResponse: kind != kindProgress, Stateless: kind == kindStateless}
-	if kind == kindProgress {
+func newGoSDK(sc scenario) subject {
+	server := newSDKServer(sc)
+	options := &mcp.StreamableHTTPOptions{JSONResponse: sc.kind != kindProgress, Stateless: sc.kind == kindStateless || sc.kind == kindListen}
+	if sc.kind == kindProgress {
 		options.EventStore = mcp.NewMemoryEventStore(nil)
 	}
 	return subject{

@@ -48,7 +48,7 @@ func (s samples) add(results []result) {
 func (s samples) medians() []result {
 	var rows []result
 	for _, sc := range scenarios {
-		for _, server := range sc.servers() {
+		for _, server := range sc.servers {
 			runs := s[[2]string{sc.name, server}]
 			if runs == nil {
 				continue

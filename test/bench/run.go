@@ -49,7 +49,7 @@ func (r *run) start(ctx context.Context, profile string) (err error) {
 		}
 		args = append(args, "-redis-at", r.redis.Options().Addr)
 	}
-	if err := r.startServer(ctx, append(args, r.kind)); err != nil {
+	if err := r.startServer(ctx, append(args, r.name)); err != nil {
 		return err
 	}
 	if r.control, err = r.dial(); err != nil {
@@ -198,7 +198,7 @@ func (r *run) result() result {
 		P99:        microseconds(r.latencies[len(r.latencies)*99/100]),
 		Lost:       r.lost,
 	}
-	if r.kind == kindIdle {
+	if holdsStreams(r.kind) {
 		res.RSS = per(float64(r.after.RSS - r.before.RSS))
 		res.Goroutines = per(float64(r.after.Goroutines - r.before.Goroutines))
 	}

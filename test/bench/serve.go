@@ -3,12 +3,15 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"os"
+	"runtime"
+	"slices"
 )
 
 // The servers that are compared.
@@ -19,11 +22,13 @@ const (
 	serverOnMCPGo   = "mcpsse+mcpgo"
 	serverGoSDK     = "gosdk"
 	serverMCPGo     = "mcpgo"
-	serverStdJSON   = "mcpsse+stdjson"
 	serverTracing   = "mcpsse+tracing"
 	serverRecording = "mcpsse+recording"
 	serverPlugins   = "mcpsse+plugins"
 	serverRedis     = "mcpsse+redis"
+
+	serverParked        = "mcpsse+park"
+	serverAdapterParked = "mcpsse+gosdk+park"
 )
 
 // What the tools of every server send.
@@ -40,23 +45,29 @@ type subject struct {
 	announce func() error // sends the announcement to every stream
 }
 
-func newSubject(s settings, kind string) (subject, error) {
+func newSubject(s settings, sc scenario) (subject, error) {
 	switch s.serve {
 	case serverBare:
-		return newBare(kind), nil
+		return newBare(sc.kind), nil
 	case serverGoSDK:
-		return newGoSDK(kind), nil
+		return newGoSDK(sc), nil
 	case serverMCPGo:
-		return newMCPGo(kind), nil
-	case serverMCPSSE, serverAdapter, serverOnMCPGo, serverStdJSON, serverTracing, serverRecording, serverPlugins, serverRedis:
-		return newMCPSSE(s)
+		return newMCPGo(sc.kind), nil
+	case serverMCPSSE, serverAdapter, serverOnMCPGo, serverTracing, serverRecording, serverPlugins, serverRedis, serverParked, serverAdapterParked:
+		return newMCPSSE(s, sc)
 	}
 	return subject{}, fmt.Errorf("there is no server %q", s.serve)
 }
 
 // serve prints its address, and runs until its input ends.
-func serve(s settings, kind string) error {
-	subject, err := newSubject(s, kind)
+func serve(s settings, scenarioName string) error {
+	at := slices.IndexFunc(scenarios, func(sc scenario) bool { return sc.name == scenarioName })
+	if at < 0 {
+		return fmt.Errorf("there is no scenario %q", scenarioName)
+	}
+	sc := scenarios[at]
+	defer runtime.KeepAlive(fillHeap(sc.liveHeap))
+	subject, err := newSubject(s, sc)
 	if err != nil {
 		return err
 	}
@@ -74,9 +85,9 @@ func serve(s settings, kind string) error {
 		case "/stats":
 			err = writeUse(w)
 		case "/begin":
-			err = errors.Join(writeSize(w, kind), startProfile(s.profile))
+			err = errors.Join(writeSize(w, sc.kind), startProfile(s.profile))
 		case "/end":
-			err = errors.Join(stopProfile(s.profile), writeSize(w, kind))
+			err = errors.Join(stopProfile(s.profile), writeSize(w, sc.kind))
 		}
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -85,4 +96,20 @@ func serve(s settings, kind string) error {
 	fmt.Println(listener.Addr())
 	_, err = io.Copy(io.Discard, os.Stdin)
 	return err
+}
+
+// fillHeap returns so many bytes in small objects, as an application's cache would hold. It also
+// makes as much garbage, so that the pages which the heap grows into have been touched already.
+func fillHeap(size int) [][]byte {
+	const objectSize = 1 << 10
+	fill := func() (objects [][]byte) {
+		for range size / objectSize {
+			objects = append(objects, bytes.Repeat([]byte{1}, objectSize))
+		}
+		return objects
+	}
+	live := fill()
+	runtime.KeepAlive(fill())
+	runtime.GC()
+	return live
 }

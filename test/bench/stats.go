@@ -51,7 +51,7 @@ type size struct{ RSS, Goroutines int }
 
 // writeSize first collects garbage and returns free memory, where memory is what counts.
 func writeSize(w io.Writer, kind string) error {
-	if kind == kindIdle {
+	if holdsStreams(kind) {
 		runtime.GC() // the second collection, in FreeOSMemory, empties the pools
 		debug.FreeOSMemory()
 	}

@@ -16,7 +16,7 @@ type listener struct {
 	events
 }
 
-// listen opens n sessions, and a listening stream on each.
+// listen opens n listening streams, each with a session of its own where the revision has them.
 func (r *run) listen(n int) ([]listener, error) {
 	for len(r.openers) < 8 {
 		opener, err := r.dial()
@@ -37,20 +37,41 @@ func (r *run) listen(n int) ([]listener, error) {
 }
 
 func (r *run) listenOnce(opener *conn) (listener, error) {
+	if r.kind == kindListen {
+		return r.subscribe()
+	}
 	session, err := opener.openSession()
 	if err != nil {
 		return listener{}, err
 	}
+	return r.openStream(request("GET", "/mcp", session, ""))
+}
+
+// subscribe opens a stream under 2026-07-28, and waits for its acknowledgement.
+func (r *run) subscribe() (listener, error) {
+	l, err := r.openStream(request("POST", "/mcp", []string{"Mcp-Protocol-Version: " + statelessRevision, "Mcp-Method: subscriptions/listen"},
+		`{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":{"toolsListChanged":true},"_meta":`+statelessMeta+`}}`))
+	if err != nil {
+		return l, err
+	}
+	data, err := l.next()
+	if err == nil && !bytes.Contains(data, []byte("notifications/subscriptions/acknowledged")) {
+		err = fmt.Errorf("a wrong acknowledgement: %q", data)
+	}
+	return l, err
+}
+
+func (r *run) openStream(req []byte) (listener, error) {
 	c, err := r.dial()
 	if err != nil {
 		return listener{}, err
 	}
-	resp, err := c.send(request("GET", "/mcp", session, ""))
+	resp, err := c.send(req)
 	if err != nil {
 		return listener{}, err
 	}
 	if kind := resp.Header.Get("Content-Type"); kind != "text/event-stream" {
-		return listener{}, fmt.Errorf("a GET was answered with %q", kind)
+		return listener{}, fmt.Errorf("a request for a stream was answered with %q", kind)
 	}
 	return listener{c, events{bufio.NewReaderSize(resp.Body, 512)}}, nil
 }

@@ -21,6 +21,7 @@ type Watcher struct {
 	Woken   chan struct{}
 	stream  string
 	changed atomic.Bool
+	onWake  atomic.Pointer[func()] // nil until Redirect
 }
 
 // Wake says that the stream, or anything else that its reader depends on, may have changed.
@@ -30,7 +31,16 @@ func (w *Watcher) Wake() {
 }
 
 // Tick says only that time has passed.
-func (w *Watcher) Tick() { lifecycle.Wake(w.Woken) }
+func (w *Watcher) Tick() {
+	if onWake := w.onWake.Load(); onWake != nil {
+		(*onWake)()
+	} else {
+		lifecycle.Wake(w.Woken)
+	}
+}
+
+// Redirect makes Wake and Tick call onWake, which must not block, in place of filling Woken.
+func (w *Watcher) Redirect(onWake func()) { w.onWake.Store(&onWake) }
 
 // TakeChange reports whether Wake has been called since the last time.
 func (w *Watcher) TakeChange() bool { return w.changed.Swap(false) }

@@ -22,6 +22,7 @@ type Conn struct {
 	observer *observe.Observer
 	ctx      context.Context // that of the request
 	info     backend.StreamInfo
+	parkable bool
 }
 
 // Connect makes a response an event stream. The caller must close it.
@@ -30,8 +31,12 @@ func Connect(config *Config, w http.ResponseWriter, r *http.Request, info backen
 		w.Header()[protocol.HeaderSession] = []string{info.SessionID}
 		w.Header()[protocol.HeaderRevision] = []string{cmp.Or(info.Revision, session.HTTPSSERevision)}
 	}
+	parkable := config.ParkIdleStreams && info.Listening && canPark(w, r)
+	if parkable {
+		w.Header().Set("Connection", "close") // net/http takes no connection back, so the client must not use it again
+	}
 	config.Observer.StreamOpened(r.Context(), info)
-	return Conn{Conn: sse.NewConn(w, r, config.Timeouts), observer: config.Observer, ctx: r.Context(), info: info}
+	return Conn{Conn: sse.NewConn(w, r, config.Timeouts), observer: config.Observer, ctx: r.Context(), info: info, parkable: parkable}
 }
 
 // Flush is [sse.Conn.Flush]. It also logs a wrapper that only seemed able to flush, which it is too late to refuse.

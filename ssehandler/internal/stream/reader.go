@@ -25,7 +25,7 @@ type Source interface {
 }
 
 // Reader holds one stream for one connection, and writes out what lies past its
-// cursor. It runs on the goroutine that serves the request.
+// cursor. It runs on the goroutine that serves the request, unless it is parked.
 type Reader struct {
 	// Source is set if the connection is the POST that began the stream.
 	Source Source
@@ -38,6 +38,7 @@ type Reader struct {
 	conn     Conn
 	timer    *time.Timer // wakes the watcher for the next read or keep-alive
 	nextRead time.Time
+	stopping <-chan struct{}
 
 	cursor    store.Cursor
 	idPrefix  []byte // the stream's event ids up to their number
@@ -92,38 +93,52 @@ func (r *Reader) Close(ctx context.Context) {
 
 func (r *Reader) isListening() bool { return r.cursor.Stream.Name == session.Listening }
 
-// Serve writes the stream to a response, and then closes the reader. It returns when
-// the stream is finished, or this connection's part in it is. Whoever closes
-// stopping, when the server begins to stop, must also wake the session's watchers.
+// Serve writes the stream to a response, and then closes the reader. It returns when the stream
+// is finished, when this connection's part in it is, or when the reader has been parked.
+// Whoever closes stopping, when the server begins to stop, must also wake the session's watchers.
 func (r *Reader) Serve(w http.ResponseWriter, req *http.Request, stopping <-chan struct{}) {
+	r.connect(w, req, stopping)
+	parked := false
+	defer func() {
+		if !parked {
+			r.disconnect()
+		}
+	}()
+	// Everything that can end the wait goes through the watcher, because a select costs more at every event.
 	ctx := req.Context()
+	defer context.AfterFunc(ctx, r.watcher.Wake)()
+	for ctx.Err() == nil && r.readOrKeepAlive() {
+		if parked = r.conn.parkable && !r.behind && r.park(); parked {
+			return
+		}
+		<-r.watcher.Woken
+	}
+}
+
+func (r *Reader) connect(w http.ResponseWriter, req *http.Request, stopping <-chan struct{}) {
 	r.conn = Connect(r.config, w, req, backend.StreamInfo{SessionID: r.session.ID(), Revision: r.session.Record().Revision, Listening: r.isListening()})
-	defer r.conn.Close()
-	defer r.Close(ctx)
 	if r.Greeting != nil {
 		r.conn.Event(r.Greeting)
 		r.Greeting = nil
 	}
-	r.lastActive = time.Now()
-
-	// Everything that can end the wait goes through the watcher, because a select costs more at every event.
+	r.stopping, r.lastActive = stopping, time.Now()
 	r.timer = time.AfterFunc(time.Hour, r.watcher.Tick)
-	defer r.timer.Stop()
-	defer context.AfterFunc(ctx, r.watcher.Wake)()
-	for changed := true; ctx.Err() == nil && r.readOrKeepAlive(ctx, changed, lifecycle.IsClosed(stopping)); {
-		<-r.watcher.Woken
-		changed = r.watcher.TakeChange()
-	}
+}
+
+func (r *Reader) disconnect() {
+	r.timer.Stop()
+	r.Close(r.conn.ctx)
+	r.conn.Close()
 }
 
 // readOrKeepAlive spares the store a read when only a keep-alive is due. It reports whether the connection stays open.
-func (r *Reader) readOrKeepAlive(ctx context.Context, changed, stopping bool) (open bool) {
-	if !changed {
+func (r *Reader) readOrKeepAlive() (open bool) {
+	if !r.watcher.TakeChange() {
 		if now := time.Now(); now.Before(r.nextRead) {
 			return r.flush(now, r.nextRead.Sub(now))
 		}
 	}
-	return r.step(ctx, stopping)
+	return r.step(r.conn.ctx, lifecycle.IsClosed(r.stopping))
 }
 
 // untilPoll returns how long the reader relies on signals after a page. The

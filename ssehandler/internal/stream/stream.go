@@ -45,8 +45,8 @@ type Config struct {
 	// IdlePoll is IdlePollInterval, or less for the same reason.
 	IdlePoll time.Duration
 	// The rest are the handler's options of the same names.
-	Retry, IdleTimeout, SessionTTL time.Duration
-	CloseIdleInitialized           bool
+	Retry, IdleTimeout, SessionTTL        time.Duration
+	CloseIdleInitialized, ParkIdleStreams bool
 }
 
 // holdTTL is the time by which a live holder reads again.
