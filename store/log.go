@@ -93,6 +93,10 @@ type Batch struct {
 	// Mark is that of the caller's last Receipt, or "". If a write that it stands for
 	// is lost, Append adds nothing and returns ErrRolledBack, whatever has become of the stream.
 	Mark string
+	// Room, if positive, is the size of the events of a sender that has a lease and can
+	// wait. A store that bounds its sessions may then return ErrNoRoom, and only renew
+	// the lease, or return ErrTooLarge. A batch without events asks whether there is room.
+	Room int
 }
 
 // Receipt is the state after an Open or an Append.

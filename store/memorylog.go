@@ -59,6 +59,10 @@ func (m *Memory) receipt(stream *memoryStream, now time.Time) Receipt {
 func (m *Memory) Append(_ context.Context, id StreamID, batch Batch) (receipt Receipt, err error) {
 	err = m.withStream(id, func(s *memorySession, stream *memoryStream, now time.Time) (bool, error) {
 		defer func() { receipt = m.receipt(stream, now) }()
+		if i := stream.findLease(batch.Lease); i >= 0 && !s.hasRoom(stream, &stream.leases[i], &batch, now, m.maxSessionBytes) {
+			m.renew(stream, &stream.leases[i], now)
+			return false, ErrNoRoom
+		}
 		if batch.Lease != "" || stream.finished() {
 			if fresh, err := m.admit(stream, batch, now); !fresh {
 				return false, err

@@ -52,6 +52,33 @@ func (s *memorySession) grow(bytes int, now time.Time, budget *byteBudget) {
 	}
 }
 
+// smallBatch is the size up to which a batch passes a full session, if it is final or its reader has had all before it.
+const smallBatch = 4 << 10
+
+// hasRoom reports whether grow could bring the session within its bound after a batch
+// under a lease. A batch that is larger than the bound has room once no reader is behind.
+func (s *memorySession) hasRoom(stream *memoryStream, lease *memoryLease, batch *Batch, now time.Time, bound int) bool {
+	if batch.Room <= 0 || s.streamBytes+batch.Room <= bound || batch.Serial != 0 && batch.Serial <= lease.serial {
+		return true
+	}
+	if batch.Room <= smallBatch && (batch.Final || stream.events.UnreadBytes() == 0) {
+		return true
+	}
+	held := s.listening.heldBytes(now)
+	for other := range s.named.Values() {
+		held += other.heldBytes(now)
+	}
+	return held == 0 || held+batch.Room <= bound
+}
+
+// heldBytes returns the size of the events that grow must leave to the stream's reader.
+func (s *memoryStream) heldBytes(now time.Time) int {
+	if !s.hasReader(now) {
+		return 0
+	}
+	return s.events.UnreadBytes()
+}
+
 // recount makes streamBytes exact, and returns the streams in the order of their last appends.
 func (s *memorySession) recount() []*memoryStream {
 	streams := append(make([]*memoryStream, 0, 1+s.named.Len()), &s.listening)

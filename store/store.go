@@ -43,6 +43,10 @@ var (
 	ErrAhead = errors.New("the position is ahead of the stream")
 	// ErrReplaced means that the stream has a newer holder.
 	ErrReplaced = errors.New("the stream has a newer holder")
+	// ErrNoRoom means that a batch must wait until the session's clients have read more. See [Batch.Room].
+	ErrNoRoom = errors.New("the session has no room for the batch")
+	// ErrTooLarge means that a batch is larger than all that a session may hold. See [Batch.Room].
+	ErrTooLarge = errors.New("the batch is larger than a session may be")
 	// ErrRolledBack means that the store has lost a write that it had acknowledged to
 	// the caller. Only a store that can, as described at [Log], ever returns it.
 	ErrRolledBack = errors.New("the store has lost acknowledged writes")

@@ -48,6 +48,9 @@ func (s *Store) Append(ctx context.Context, stream store.StreamID, batch store.B
 	if err := ctx.Err(); err != nil {
 		return store.Receipt{}, err
 	}
+	if batch.Room > s.options.MaxSessionBytes {
+		return store.Receipt{}, store.ErrTooLarge
+	}
 	script := plainAppendScript
 	if batch.Lease != "" {
 		script = leasedAppendScript
@@ -66,7 +69,7 @@ func (s *Store) appendArgs(batch store.Batch) []any {
 	if adds := len(batch.Events) > 0 || batch.Disconnect > 0; adds && (batch.Lease == "" || batch.Serial == 0 && !batch.Final) {
 		token = s.token()
 	}
-	args := append(make([]any, 0, 6+len(batch.Events)), batch.Lease, batch.Serial, token, batch.Final, milliseconds(batch.Disconnect), batch.Mark)
+	args := append(make([]any, 0, 7+len(batch.Events)), batch.Lease, batch.Serial, token, batch.Final, milliseconds(batch.Disconnect), batch.Mark, batch.Room)
 	for _, event := range batch.Events {
 		args = append(args, event)
 	}
@@ -163,8 +166,20 @@ func (s *Store) Since(ctx context.Context, cursor store.Cursor) (store.Page, err
 	if mustRelease {
 		cursor.Seq = page.Next
 		_ = s.Release(context.WithoutCancel(ctx), cursor) // if this fails, the hold lapses by itself
+	} else if !page.Finished && isLarge(page.Events) {
+		s.wakeHere(cursor.Stream) // the page takes up room until the holder's next read confirms it
 	}
 	return page, nil
+}
+
+// isLarge reports whether the events fill a page of since.lua.
+func isLarge(events []store.Event) bool {
+	const pageBytes = 256 << 10
+	size := 0
+	for _, event := range events {
+		size += len(event.Data)
+	}
+	return size >= pageBytes
 }
 
 // event reads <seq>:<offset>:<data>.

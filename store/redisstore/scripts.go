@@ -70,6 +70,7 @@ var statusErrors = map[string]error{
 	"ahead":    store.ErrAhead,
 	"replaced": store.ErrReplaced,
 	"busy":     store.ErrBusy,
+	"noroom":   store.ErrNoRoom,
 
 	"rolledback": store.ErrRolledBack,
 	// To a reader this is an outage, so it waits.

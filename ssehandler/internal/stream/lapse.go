@@ -37,6 +37,23 @@ func (l *lapsedLeases) update(lapsed []store.Lease, now time.Time) (dead []store
 	return dead, pause
 }
 
+// maxNotedID bounds the leases of a session, which MaxSessionBytes does not count.
+const maxNotedID = 4 << 10
+
+// leaseNote lists the ids of a lease's requests. One that is too long is noted as null.
+func leaseNote(ids [][]byte) (note []byte) {
+	for i, id := range ids {
+		if len(id) > maxNotedID {
+			id = []byte("null")
+		}
+		if i > 0 {
+			note = append(note, '\n')
+		}
+		note = append(note, id...)
+	}
+	return note
+}
+
 // leaseErrors is the batch that settles a lease with the failure, once for each id in its note.
 func leaseErrors(lease store.Lease, failure *jsonrpc.Refusal) store.Batch {
 	batch := store.Batch{Lease: lease.ID, Final: true}

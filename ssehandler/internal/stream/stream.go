@@ -47,6 +47,8 @@ type Config struct {
 	// The rest are the handler's options of the same names.
 	Retry, IdleTimeout, SessionTTL        time.Duration
 	CloseIdleInitialized, ParkIdleStreams bool
+
+	turns turns
 }
 
 // holdTTL is the time by which a live holder reads again.

@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"bytes"
 	"errors"
 	"time"
 
@@ -31,7 +30,7 @@ type Writer struct {
 // creates the stream if it is new. If it succeeds, the caller must call Close.
 func OpenWriter(config *Config, s *session.Session, name string, ids [][]byte) (*Writer, error) {
 	w := &Writer{config: config, session: s, stream: s.Stream(name)}
-	w.lease = store.Lease{ID: protocol.Random(8), TTL: leaseTTL, Note: bytes.Join(ids, []byte("\n"))}
+	w.lease = store.Lease{ID: protocol.Random(8), TTL: leaseTTL, Note: leaseNote(ids)}
 	receipt, err := config.Log.Open(config.Replica.Context(), w.stream, w.lease)
 	if err != nil {
 		if name == session.Listening {
@@ -56,21 +55,31 @@ func (w *Writer) Close() {
 }
 
 // Append stores a batch and renews the lease. It tries again for as long as the store is
-// down, and reports false once the stream or its session is gone, or the replica has retired.
+// down, and waits while the session is full. It reports false once the stream or its session
+// is gone, the replica has retired, or it has failed the calls for a message that is too large.
 func (w *Writer) Append(batch store.Batch) bool {
+	batch.Room = size(batch.Events)
+	return w.append(batch)
+}
+
+// append is Append for a batch whose Room is set, or is zero so that it does not wait.
+func (w *Writer) append(batch store.Batch) bool {
 	w.serial++
 	batch.Lease, batch.Serial = w.lease.ID, w.serial
 	if len(batch.Events) > 0 {
 		defer w.renewMeanwhile()()
 	}
 	for began := time.Now(); ; {
-		receipt, err := w.try(batch)
+		receipt, err := w.tryInTurn(batch)
 		if err == nil {
 			w.lagging, w.mark = receipt.Lagging, receipt.Mark
 			if batch.Final && len(batch.Events) > 0 {
 				confirmLater(w.config.Log, w.session, w.stream, w.lease.ID, w.mark, w.failLostResponses)
 			}
 			return true
+		}
+		if errors.Is(err, store.ErrTooLarge) {
+			return w.appendSmaller(batch)
 		}
 		if errors.Is(err, store.ErrSettled) || errors.Is(err, store.ErrNoStream) {
 			return false

@@ -123,10 +123,11 @@ local function setDelivered(seq)
   end
 end
 
-local function lagging()
-  local unread = stream.eEnd - math.max(stream.eRead, stream.eHead) + stream.fEnd - math.max(stream.fRead, stream.fHead)
-  return (isHeld() and 4 * unread >= bound) and 1 or 0
+local function unreadBytes()
+  return stream.eEnd - math.max(stream.eRead, stream.eHead) + stream.fEnd - math.max(stream.fRead, stream.fHead)
 end
+
+local function lagging() return (isHeld() and 4 * unreadBytes() >= bound) and 1 or 0 end
 
 -- evict drops the oldest events of a queue until it has at most limit bytes, but none past the one numbered upTo.
 local function evict(s, q, limit, upTo, spareNewest)

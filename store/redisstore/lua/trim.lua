@@ -65,3 +65,34 @@ local function trimSession()
   end
   count(total - session.streamBytes)
 end
+
+-- The size up to which a batch passes a full session, if it is final or its reader has had all before it.
+local SMALL_BATCH = 4096
+
+-- heldBytes returns the size of the events that trimSession must leave to a stream's reader.
+local function heldBytes(s)
+  if not hasReader(s) then return 0 end
+  local bytes, confirmed = 0, math.min(s.confirmed, s.delivered)
+  for _, q in ipairs({'e', 'f'}) do
+    local ending = s[q .. 'End']
+    if confirmed < s.last and s[q .. 'Head'] < ending then
+      -- The members may be large, so they are read only if some of them are confirmed.
+      local queueKey, from = s.base .. ':' .. q, s[q .. 'Head']
+      if redis.call('ZCOUNT', queueKey, '-inf', confirmed) > 0 then
+        local first = redis.call('ZRANGE', queueKey, confirmed + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1)[1]
+        from = first and select(2, position(first)) or ending
+      end
+      bytes = bytes + ending - from
+    end
+  end
+  return bytes
+end
+
+-- hasRoom reports whether trimSession could bring the session within its bound after so many bytes more.
+local function hasRoom(bytes, final)
+  if session.streamBytes + bytes <= sessionBound then return true end
+  if bytes <= SMALL_BATCH and (final or unreadBytes() == 0) then return true end
+  local held = 0
+  for _, s in ipairs((loadStreams())) do held = held + heldBytes(s) end
+  return held == 0 or held + bytes <= sessionBound
+end

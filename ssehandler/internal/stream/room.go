@@ -1,0 +1,115 @@
+package stream
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcpsse/mcpsse/internal/jsonrpc"
+	"github.com/mcpsse/mcpsse/store"
+)
+
+// This file keeps a session within the store's MaxSessionBytes when its connected clients read too
+// slowly. The store may not evict what they have yet to read, so the session's writers wait.
+
+// largeBatch is the size from which a batch waits for its turn before it is first sent.
+const largeBatch = 256 << 10
+
+var errTooLarge = &jsonrpc.Refusal{
+	Code: jsonrpc.CodeInternal, Message: "the call has sent a message that is larger than the store keeps for a session (MaxSessionBytes)",
+}
+
+func size(events [][]byte) (bytes int) {
+	for _, event := range events {
+		bytes += len(event)
+	}
+	return bytes
+}
+
+// tryInTurn is try, but waits for room. Of a session's writers on this replica only
+// one at a time asks the store for it, and without sending its events.
+func (w *Writer) tryInTurn(batch store.Batch) (store.Receipt, error) {
+	if batch.Room < largeBatch {
+		if receipt, err := w.try(batch); !errors.Is(err, store.ErrNoRoom) {
+			return receipt, err
+		}
+	}
+	end, waited := w.config.turns.take(w.session.ID())
+	defer end()
+	ask := waited || batch.Room < largeBatch
+	for pause := time.Millisecond; ; pause, ask = min(2*pause, maxLagPause), true {
+		var receipt store.Receipt
+		var err error
+		if ask {
+			_, err = w.try(store.Batch{Lease: batch.Lease, Room: batch.Room})
+		}
+		if err == nil {
+			receipt, err = w.try(batch)
+		}
+		if !errors.Is(err, store.ErrNoRoom) {
+			return receipt, err
+		}
+		if !w.sleep(pause) {
+			return receipt, w.config.Replica.Context().Err()
+		}
+	}
+}
+
+// appendSmaller is Append for a batch that is too large. Among responses the largest
+// becomes an error. Other messages go in halves, and one that is too large fails the calls.
+func (w *Writer) appendSmaller(batch store.Batch) bool {
+	events := batch.Events
+	if !batch.Final && len(events) > 1 {
+		half := len(events) / 2
+		return w.Append(store.Batch{Events: events[:half]}) && w.Append(store.Batch{Events: events[half:], Disconnect: batch.Disconnect})
+	}
+	observer := w.config.Observer
+	observer.Logger.WarnContext(w.session.Context(), "mcpsse: failed a call whose message is larger than MaxSessionBytes", observer.SessionAttr(w.session.ID()))
+	if batch.Final {
+		largest := slices.MaxFunc(events, func(a, b []byte) int { return cmp.Compare(len(a), len(b)) })
+		if failure := errTooLarge.Response(jsonrpc.Member(largest, "id")); len(failure) < len(largest) {
+			events[slices.IndexFunc(events, func(event []byte) bool { return len(event) == len(largest) })] = failure
+			return w.Append(batch)
+		}
+	}
+	w.append(leaseErrors(w.lease, errTooLarge))
+	return false
+}
+
+// turns lets one writer of each session go at a time.
+type turns struct {
+	mu       sync.Mutex
+	sessions map[string]*turn // those that have a writer in line
+}
+
+type turn struct {
+	sync.Mutex     // is held for the length of a turn
+	writers    int // turns.mu guards it
+}
+
+// take waits for a turn, and reports whether another writer came first.
+func (t *turns) take(session string) (end func(), waited bool) {
+	t.mu.Lock()
+	if t.sessions == nil {
+		t.sessions = map[string]*turn{}
+	}
+	own, waited := t.sessions[session]
+	if !waited {
+		own = &turn{}
+		t.sessions[session] = own
+	}
+	own.writers++
+	t.mu.Unlock()
+
+	own.Lock()
+	return func() {
+		own.Unlock()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if own.writers--; own.writers == 0 {
+			delete(t.sessions, session)
+		}
+	}, waited
+}

@@ -1,0 +1,101 @@
+package redisstore_test
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+	"github.com/mcpsse/mcpsse/ssehandler"
+	"github.com/mcpsse/mcpsse/store"
+	"github.com/mcpsse/mcpsse/store/redisstore"
+)
+
+// offer appends an event as a sender that can wait.
+func (s boundedSession) offer(stream store.StreamID, serial uint64, size int) error {
+	return errorOf(s.Append(s.t.Context(), stream, store.Batch{Lease: "call", Serial: serial, Room: size, Events: [][]byte{make([]byte, size)}}))
+}
+
+func TestASenderThatCanWaitGetsNoRoomUntilTheReadersHaveCaughtUp(t *testing.T) {
+	inBothStores(t, func(t *testing.T, s boundedSession) {
+		slow := s.hold(s.call("slow"), time.Hour)
+		other := s.hold(s.call("other"), time.Hour)
+		require.NoError(t, s.offer(slow.Stream, 1, 9*tenth))
+		require.ErrorIs(t, s.offer(other.Stream, 1, 2*tenth), store.ErrNoRoom)
+		require.ErrorIs(t, errorOf(s.Append(t.Context(), other.Stream, store.Batch{Lease: "call", Room: 2 * tenth})), store.ErrNoRoom)
+		require.NoError(t, s.offer(slow.Stream, 1, 9*tenth), "a repeat needs no room")
+
+		require.Len(t, s.drain(slow), 1)
+		slow.Seq = 1
+		require.Empty(t, s.drain(slow))
+		require.NoError(t, s.offer(other.Stream, 1, 2*tenth))
+		assert.Equal(t, []uint64{1}, s.drain(other))
+	})
+}
+
+func TestASmallMessagePassesAFullSessionIfItsReaderKeepsUp(t *testing.T) {
+	inBothStores(t, func(t *testing.T, s boundedSession) {
+		s.notify(s.hold(s.call("slow"), time.Hour).Stream, 10)
+		other := s.hold(s.call("other"), time.Hour)
+		require.NoError(t, s.offer(other.Stream, 1, 100))
+		assert.ErrorIs(t, s.offer(other.Stream, 2, 100), store.ErrNoRoom)
+	})
+}
+
+func TestAbsentClientsMakeNoSenderWait(t *testing.T) {
+	inBothStores(t, func(t *testing.T, s boundedSession) {
+		s.notify(s.call("absent"), 9)
+		assert.NoError(t, s.offer(s.call("other"), 1, 9*tenth))
+	})
+}
+
+func TestAMessageThatNoSessionCanHoldFailsItsCallByName(t *testing.T) {
+	t.Parallel()
+	large := json.RawMessage(`{"text":"` + strings.Repeat("x", sessionBound) + `"}`)
+	shared := open(t, newScene(t).admin, redisstore.Options{MaxSessionBytes: sessionBound, Timeout: mcptest.Patience})
+	handler, err := ssehandler.New(backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
+		switch req.Method {
+		case "result":
+			return large, nil
+		case "notification":
+			_ = req.Notify(ctx, "small", nil)
+			return nil, req.Notify(ctx, "large", large)
+		}
+		return nil, nil
+	}), ssehandler.Options{Store: shared, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	server := httptest.NewServer(handler)
+	t.Cleanup(func() {
+		require.NoError(t, handler.Shutdown(context.Background()))
+		server.Close()
+	})
+	session, stream := mcptest.NewClient(t, server.URL).GetFirst()
+
+	session.Post(mcptest.Request("1", "notification", "{}"))
+	assert.Equal(t, "small", stream.Message().Method)
+	assert.Regexp(t, `"id":1,"error".*MaxSessionBytes`, stream.Event().Data)
+
+	session = mcptest.NewClient(t, server.URL).Session("2025-03-26").With("Accept", "text/event-stream")
+	stream = session.Post("[" + mcptest.Request("2", "result", "{}") + "," + mcptest.Request("3", "ping", "{}") + "]")
+	assert.Regexp(t, `"id":2,"error".*MaxSessionBytes`, stream.Event().Data)
+	assert.Contains(t, stream.Event().Data, `"id":3,"result"`)
+}
+
+func TestALongRequestIDTakesNoRoomInItsLease(t *testing.T) {
+	t.Parallel()
+	r := newRollback(t)
+	session, stream := r.client.GetFirst()
+	id := `"` + strings.Repeat("x", 100<<10) + `"`
+	session.Post(mcptest.Request(id, "wait", "{}"))
+	assert.Less(t, r.admin.MemoryUsage(t.Context(), "mcpsse:{"+session.SessionID()+"}:l").Val(), int64(1<<10))
+	r.finish <- struct{}{}
+	assert.Equal(t, id, string(stream.Reply().ID))
+}
