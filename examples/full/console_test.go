@@ -29,11 +29,21 @@ func TestConsoleIsServedAtTheRootUnderAStrictPolicy(t *testing.T) {
 	assert.Contains(t, page, "<title>mcpsse console</title>")
 	assert.NotRegexp(t, `https?://`, page)
 	policy := header.Get("Content-Security-Policy")
-	assert.Regexp(t, `^default-src 'none'; script-src 'sha256-\S+'; style-src 'sha256-\S+'; connect-src 'self';`, policy)
+	assert.Regexp(t, `^default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';`, policy)
 	assert.NotContains(t, policy, "unsafe")
+	assert.Contains(t, policy, "require-trusted-types-for 'script'; trusted-types 'none'")
+
+	for file, contentType := range map[string]string{"main.js": "text/javascript", "style.css": "text/css"} {
+		status, header, _ = send(http.MethodGet, root+"console/"+file)
+		assert.Equal(t, http.StatusOK, status)
+		assert.Equal(t, contentType+"; charset=utf-8", header.Get("Content-Type"))
+		assert.Equal(t, "nosniff", header.Get("X-Content-Type-Options"))
+	}
 
 	status, _, _ = send(http.MethodPost, root)
 	assert.Equal(t, http.StatusMethodNotAllowed, status)
-	status, _, _ = send(http.MethodGet, root+"other")
-	assert.Equal(t, http.StatusNotFound, status)
+	for _, path := range []string{"other", "console/", "console/other.js", "console/index.html"} {
+		status, _, _ = send(http.MethodGet, root+path)
+		assert.Equal(t, http.StatusNotFound, status, path)
+	}
 }

@@ -84,7 +84,9 @@ func run(ctx context.Context, c config, out io.Writer) error {
 	for _, path := range []string{"/mcp", "/mcp/", "/mcp/sse", "/mcp/sse/"} {
 		router.Handle(path, stack)
 	}
-	router.Handle("/", console()).Methods(http.MethodGet, http.MethodHead)
+	for _, path := range []string{"/", `/console/{file:\w+\.(?:js|css)}`} {
+		router.Handle(path, console()).Methods(http.MethodGet, http.MethodHead)
+	}
 	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if ctx.Err() != nil {
 			http.Error(w, "shutting down", http.StatusServiceUnavailable)
@@ -102,11 +104,7 @@ func run(ctx context.Context, c config, out io.Writer) error {
 	if c.options.Core.Sessionless {
 		try = "curl " + root + `/mcp --json '{"jsonrpc":"2.0","id":1,"method":"tools/list"}'`
 	}
-	banner := fmt.Sprintf("Serving MCP at %s/mcp\nTry: %s\n", root, try)
-	if c.backend == nil { // The console's buttons call the demo tools.
-		banner += "Console: " + root + "/\n"
-	}
-	_, _ = io.WriteString(out, banner)
+	_, _ = fmt.Fprintf(out, "Serving MCP at %s/mcp\nTry: %s\nConsole: %s/\n", root, try, root)
 	err = middleware.Serve(ctx, &http.Server{Handler: router, IdleTimeout: 2 * time.Minute}, listener, stack)
 	if errors.Is(err, context.DeadlineExceeded) {
 		slog.Warn("some calls did not finish in time", "grace", c.options.ShutdownTimeout)

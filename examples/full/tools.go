@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -12,8 +14,8 @@ import (
 )
 
 func addTools(server *mcp.Server, stack *middleware.Stack) {
-	mcp.AddTool(server, &mcp.Tool{Name: "echo", Description: "Returns the text."}, echo)
-	mcp.AddTool(server, &mcp.Tool{Name: "count", Description: "Counts to n, and reports each step as progress."}, count)
+	mcp.AddTool(server, &mcp.Tool{Name: "echo", Description: "Returns the text.", InputSchema: json.RawMessage(echoSchema)}, echo)
+	mcp.AddTool(server, &mcp.Tool{Name: "count", Description: "Counts to n, and reports each step as progress.", InputSchema: json.RawMessage(countSchema)}, count)
 	mcp.AddTool(server, &mcp.Tool{Name: "confirm", Description: "Asks the user, and returns the action chosen."}, confirm)
 	addOrderTool(server)
 	mcp.AddTool(server, &mcp.Tool{Name: "announce", Description: "Tells every client that the list of tools has changed."},
@@ -29,8 +31,17 @@ func text(s string) *mcp.CallToolResult {
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: s}}}
 }
 
+// The schemas are written out because a struct's tags cannot give examples, with which the console fills its forms.
+const (
+	echoSchema = `{"type": "object", "required": ["text"], "additionalProperties": false, "properties": {
+		"text": {"type": "string", "description": "the text to return", "examples": ["Hello"]}}}`
+	countSchema = `{"type": "object", "required": ["n"], "additionalProperties": false, "properties": {
+		"n": {"type": "integer", "description": "the number to count to", "examples": [20]},
+		"interval_ms": {"type": "integer", "description": "the pause before each step, in milliseconds", "examples": [500]}}}`
+)
+
 type echoArgs struct {
-	Text string `json:"text" jsonschema:"the text to return"`
+	Text string `json:"text"`
 }
 
 func echo(_ context.Context, _ *mcp.CallToolRequest, args echoArgs) (*mcp.CallToolResult, any, error) {
@@ -38,13 +49,19 @@ func echo(_ context.Context, _ *mcp.CallToolRequest, args echoArgs) (*mcp.CallTo
 }
 
 type countArgs struct {
-	N          int `json:"n" jsonschema:"the number to count to"`
-	IntervalMS int `json:"interval_ms,omitempty" jsonschema:"the pause before each step, in milliseconds"`
+	N          int   `json:"n"`
+	IntervalMS int64 `json:"interval_ms,omitempty"`
 }
+
+// maxIntervalMS is the longest pause that a time.Duration can hold.
+const maxIntervalMS = math.MaxInt64 / int64(time.Millisecond)
 
 func count(ctx context.Context, req *mcp.CallToolRequest, args countArgs) (*mcp.CallToolResult, any, error) {
 	if args.N < 0 || args.IntervalMS < 0 {
 		return nil, nil, errors.New("n and interval_ms must not be negative")
+	}
+	if args.IntervalMS > maxIntervalMS {
+		return nil, nil, fmt.Errorf("interval_ms must be at most %d, which is 292 years", maxIntervalMS)
 	}
 	token := req.Params.GetProgressToken()
 	for step := 1; step <= args.N; step++ {

@@ -11,10 +11,9 @@ function findChromium() {
   return found;
 }
 
-// withPage opens url in a new headless browser, returns what use(page) does, and closes the browser.
-// The page's console goes to stderr, since that is the only place where a browser explains a CORS failure.
-export async function withPage(url, use) {
-  const browser = await chromium.launch({
+// launch starts a headless browser that can reach only loopback.
+export function launch() {
+  return chromium.launch({
     executablePath: findChromium(),
     args: [
       "--disable-background-networking",
@@ -27,6 +26,12 @@ export async function withPage(url, use) {
       "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
     ],
   });
+}
+
+// withPage opens url in a new headless browser, returns what use(page) does, and closes the browser.
+// The page's console goes to stderr, since that is the only place where a browser explains a CORS failure.
+export async function withPage(url, use) {
+  const browser = await launch();
   try {
     const page = await browser.newPage();
     page.on("console", (message) => console.error("page:", message.text()));

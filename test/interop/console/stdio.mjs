@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { generations, pageTest, stateless, streamable } from "./page.mjs";
+
+const everything = (version) => ["--", process.execPath, `node_modules/server-everything-${version}/dist/index.js`, "stdio"];
+
+for (const revision of generations) {
+  pageTest("every page of tools is listed, and each kind of field is sent", { revision, args: ["--", process.env.PAGED_SERVER] }, async (ui) => {
+    await ui.connect();
+    assert.deepEqual(await ui.tools(), ["grow", "late", "mirror", "plain"]);
+    assert.deepEqual(JSON.parse(await ui.result("mirror", { text: " héllo\n世界", count: 2 })), { text: " héllo\n世界", count: 2, ratio: 0.5 });
+
+    await ui.submit("mirror", { nested: "{" });
+    await ui.sees("#call-problem", /^nested: /);
+    const values = { text: "a", flag: { choose: ["false"] }, size: { choose: ["<b>S</b>"] }, colors: { choose: ["red", "blue"] }, nested: `{"a":[1]}`, ["__proto__"]: "p" };
+    const want = { text: "a", count: 2, ratio: 0.5, flag: false, size: "<b>S</b>", colors: ["red", "blue"], nested: { a: [1] }, ["__proto__"]: "p" };
+    assert.deepEqual(JSON.parse(await ui.result("mirror", values)), want);
+    assert.equal(await ui.count("b, img"), 0, "markup stays text");
+
+    await ui.result("grow");
+    await ui.page.locator("#tool option", { hasText: "new" }).waitFor({ state: "attached" });
+    assert.deepEqual(JSON.parse(await ui.result("mirror")), want, "the input outlasts a new list");
+
+    await ui.page.selectOption("#tool", "plain");
+    await ui.page.check("#as-json");
+    assert.deepEqual(JSON.parse(await ui.result("plain", { arguments: `{"any":null}` })), { any: null });
+  });
+}
+
+for (const [revision, version] of [[streamable, "v1"], [stateless, "v2"]]) {
+  pageTest(`server-everything ${version} can be used`, { revision, args: everything(version) }, async (ui) => {
+    await ui.connect();
+    assert.match(await ui.result("get-sum", { a: 2, b: 3.5 }), /5\.5/);
+    const slow = await ui.call("trigger-long-running-operation", { duration: 0.2, steps: 2 });
+    await slow.result();
+    await slow.sees(".steps", /\/ 2$/);
+    const image = await ui.call("get-tiny-image");
+    await image.root.locator("img").evaluate((img) => img.decode());
+
+    const asking = await ui.call("trigger-elicitation-request");
+    await ui.sees(".question");
+    await ui.fill({ name: "Ada" });
+    await ui.press("Accept");
+    assert.match(await asking.result(), /Name: Ada/);
+  });
+}
+
+pageTest("a tool that requires a task gets one, and its question is asked", { revision: streamable, args: everything("v1") }, async (ui) => {
+  await ui.connect();
+  const card = await ui.call("simulate-research-query", { topic: "python", ambiguous: { choose: ["true"] } });
+  await card.sees(".task", "Task: input required");
+  await ui.page.locator(".question select").selectOption({ index: 1 });
+  await ui.press("Accept");
+  assert.match(await card.result(), /Research Report: python/);
+  await card.sees(".task", "Task: completed");
+});
+
+pageTest("a generation that the command lacks is refused in words", { revision: stateless, args: everything("v1") }, async (ui) => {
+  await ui.press("Connect");
+  await ui.sees("#problem", /2026-07-28/);
+  await ui.state("not connected");
+});
