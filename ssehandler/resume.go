@@ -19,7 +19,12 @@ import (
 // before it is told to come back, perhaps to a replica that can reach it.
 const outageWait = time.Minute
 
-const noStream = "Last-Event-ID names a stream that is unknown, or whose call ended too long ago: its events are lost"
+// The messages for a stream that the store does not have.
+const (
+	noStream = "Last-Event-ID names a stream that is unknown, or whose call ended too long ago (Retention) " +
+		"or in a full session (MaxSessionBytes): its events are lost"
+	lostStream = "Last-Event-ID names a stream that is not stored since the store has restarted or failed over: its events are lost"
+)
 
 // start is where a GET asks to begin.
 type start struct {
@@ -70,16 +75,32 @@ func (g resumer) open(w http.ResponseWriter, r *http.Request, from start, stoppi
 		conn := stream.Connect(g.streams, w, r, backend.StreamInfo{Listening: from.Stream.Name == session.Listening})
 		defer conn.Close()
 		if isOutage(refusal) {
-			reader = g.awaitStore(&conn, r, from, stopping)
+			reader, refusal = g.awaitStore(&conn, r, from, stopping)
 		}
-		if reader == nil {
+		if canFailCalls(from, refusal) {
+			conn.FailLostCalls(from.EventID)
+		} else if reader == nil {
+			if refusal != nil && (refusal.Message == noStream || refusal.Message == lostStream) {
+				conn.ReportLostStream()
+			}
 			g.askToReconnect(&conn, r, from, revision)
 		}
 		return reader, nil
+	case canFailCalls(from, refusal):
+		conn := stream.Connect(g.streams, w, r, backend.StreamInfo{SessionID: from.Stream.Session, Revision: revision})
+		defer conn.Close()
+		conn.FailLostCalls(from.EventID)
+		return nil, nil
 	case refusal == nil && reader == nil:
 		w.WriteHeader(http.StatusNoContent) // an empty 200 would make TypeScript clients reconnect for ever
 	}
 	return reader, refusal
+}
+
+// canFailCalls reports whether a refusal is for a lost stream whose calls can be answered. SDK clients
+// take an error response for the end of one call, but a 400 for the end of the session, or for nothing.
+func canFailCalls(from start, refusal *jsonrpc.Refusal) bool {
+	return refusal != nil && refusal.Message == lostStream && stream.RequestIDs(from.Stream.Name) != nil
 }
 
 // claim returns neither result if the stream has nothing left.
@@ -91,6 +112,9 @@ func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Re
 	if refusal != nil {
 		return nil, refusal
 	}
+	if from.Seq == stream.LostSeq && from.Stream.Name != session.Listening {
+		return nil, nil
+	}
 	reader, err := stream.Claim(r.Context(), g.streams, s, from.Stream.Name, store.Claim{Resume: from.resuming, After: from.Seq})
 	switch {
 	case errors.Is(err, store.ErrAhead):
@@ -98,6 +122,9 @@ func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Re
 	case errors.Is(err, store.ErrNoStream):
 		observer := g.streams.Observer
 		observer.Logger.WarnContext(r.Context(), "mcpsse: a client asked for a stream that is no longer stored", observer.SessionAttr(s.ID()))
+		if errors.Is(err, store.ErrRolledBack) {
+			return nil, jsonrpc.BadRequest(lostStream)
+		}
 		return nil, jsonrpc.BadRequest(noStream)
 	case err != nil:
 		return nil, g.sessions.StoreRefusal(err)
@@ -119,26 +146,23 @@ func isOutage(refusal *jsonrpc.Refusal) bool {
 }
 
 // awaitStore sends keep-alives until the store is back, because go-sdk's client also
-// gives up after a few streams in a row that bring no event. It returns nil if
-// that takes too long, or if the outcome needs a status, which only a new request can get.
-func (g resumer) awaitStore(conn *stream.Conn, r *http.Request, from start, stopping <-chan struct{}) *stream.Reader {
+// gives up after a few streams in a row that bring no event. It returns what claim
+// does then, or neither result if that takes too long.
+func (g resumer) awaitStore(conn *stream.Conn, r *http.Request, from start, stopping <-chan struct{}) (*stream.Reader, *jsonrpc.Refusal) {
 	began := time.Now()
 	for pause := stream.RetryPause; time.Since(began) < outageWait && conn.Flush(time.Now()) == nil; pause = min(2*pause, stream.PollInterval) {
 		select {
 		case <-time.After(min(pause, conn.UntilKeepAlive(time.Now()))):
 		case <-stopping:
-			return nil
+			return nil, nil
 		case <-r.Context().Done():
-			return nil
+			return nil, nil
 		}
 		if reader, refusal := g.claim(r, from); !isOutage(refusal) {
-			if refusal != nil && refusal.Message == noStream {
-				conn.ReportLostStream()
-			}
-			return reader
+			return reader, refusal
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 // sendAway answers a GET that cannot be served now with a retry hint, because go-sdk's client would give up on a 503.

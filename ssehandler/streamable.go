@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
-	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/call"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/stream"
@@ -90,7 +89,7 @@ func (g streamable) serve(p *post, route call.Route) *jsonrpc.Refusal {
 
 // streamResumable gives the exchange a stream in the store, and makes the POST its first reader.
 func (streamable) streamResumable(p *post, x *call.Exchange) error {
-	name := protocol.Random(8)
+	name := stream.NewName(x.IDs())
 	writer, err := x.OpenStream(p.streams, name)
 	if err != nil {
 		return err

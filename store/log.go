@@ -22,7 +22,9 @@ import (
 // A store that can lose acknowledged writes, as in a failover, may help handlers
 // to recover from such a rollback. It then uses no event number or epoch twice,
 // sets Receipt.Mark and Page.RolledBack, and returns ErrRolledBack from Since if
-// the cursor's claim is lost. Any other store ignores all of this.
+// the cursor's claim is lost. For a named stream that it may have lost, Claim returns
+// an error that is both ErrNoStream and ErrRolledBack. It may also set Receipt.Unread
+// and Page.Open. Any other store ignores all of this.
 type Log interface {
 	// Open takes a lease on a stream for one running call, and creates the
 	// stream if it is new. For a lease that is open already, it only renews: TTL,
@@ -108,6 +110,8 @@ type Receipt struct {
 	// Mark is opaque, and stands for the writes to the session's streams up to this
 	// one. It is "" without a lease, and from a store that notices no rollback.
 	Mark string
+	// Unread means that the stream goes on past its delivered mark.
+	Unread bool
 }
 
 // Claim says how a holder begins.
@@ -164,6 +168,11 @@ type Page struct {
 	// up, in any order and as they were opened, on every page until they are renewed or settled.
 	Leases int
 	Lapsed []Lease
+	// UntilLapse, if positive, is the time until the first of the other leases lapses.
+	UntilLapse time.Duration
+	// Open lists the open leases of a listening stream, so that the holder can restore them after a rollback.
+	// The holder may keep and change the list.
+	Open []Lease
 	// Version is the session's, so a holder learns of a change without a signal.
 	Version uint64
 	// Signalled promises the holder a signal within five seconds of the stream's next

@@ -34,7 +34,7 @@ func (s *Store) runOnStream(ctx context.Context, script *redis.Script, stream st
 }
 
 func (r *reply) receipt() (store.Receipt, error) {
-	receipt := store.Receipt{Lagging: r.flag(), Mark: r.text()}
+	receipt := store.Receipt{Lagging: r.flag(), Mark: r.text(), Unread: r.flag()}
 	return receipt, r.err
 }
 
@@ -52,7 +52,7 @@ func (s *Store) Append(ctx context.Context, stream store.StreamID, batch store.B
 		return store.Receipt{}, store.ErrTooLarge
 	}
 	script := plainAppendScript
-	if batch.Lease != "" {
+	if batch.Lease != "" || len(batch.Events) == 0 && batch.Disconnect == 0 {
 		script = leasedAppendScript
 	}
 	// A holder here is woken by the reply, so that must be waited for.
@@ -154,11 +154,7 @@ func (s *Store) Since(ctx context.Context, cursor store.Cursor) (store.Page, err
 		r.each(func(item *reply) { page.Events = append(page.Events, item.event()) })
 	}
 	slices.SortFunc(page.Events, func(a, b store.Event) int { return cmp.Compare(a.Seq, b.Seq) })
-	r.each(func(item *reply) {
-		lease := &reply{values: next[[]any](item)}
-		page.Lapsed = append(page.Lapsed, store.Lease{ID: lease.text(), TTL: lease.duration(), Note: []byte(lease.text())})
-		item.err = cmp.Or(item.err, lease.err)
-	})
+	page.Lapsed, page.Open, page.UntilLapse = r.leases(), r.leases(), r.duration()
 	mustRelease := r.flag()
 	if r.err != nil {
 		return store.Page{}, r.err
@@ -180,6 +176,16 @@ func isLarge(events []store.Event) bool {
 		size += len(event.Data)
 	}
 	return size >= pageBytes
+}
+
+// leases reads a list in which each has its id, TTL and note.
+func (r *reply) leases() (leases []store.Lease) {
+	r.each(func(item *reply) {
+		lease := &reply{values: next[[]any](item)}
+		leases = append(leases, store.Lease{ID: lease.text(), TTL: lease.duration(), Note: []byte(lease.text())})
+		item.err = cmp.Or(item.err, lease.err)
+	})
+	return leases
 }
 
 // event reads <seq>:<offset>:<data>.

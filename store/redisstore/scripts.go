@@ -73,6 +73,7 @@ var statusErrors = map[string]error{
 	"noroom":   store.ErrNoRoom,
 
 	"rolledback": store.ErrRolledBack,
+	"loststream": fmt.Errorf("%w: %w", store.ErrNoStream, store.ErrRolledBack),
 	// To a reader this is an outage, so it waits.
 	"recovering": errors.New("redisstore: a stream is missing after a restart or failover, and its call may yet open it again"),
 }

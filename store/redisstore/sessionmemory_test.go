@@ -119,7 +119,9 @@ func TestConnectedClientsThatDoNotReadTakeUnder100MBAndLoseNothing(t *testing.T)
 			calls := make([]*mcptest.Response, row.calls)
 			var posts, reads sync.WaitGroup
 			for i := range calls {
-				posts.Go(func() { calls[i] = c.session.With("Accept", "text/event-stream").Post(mcptest.Request(strconv.Itoa(i), "large", "{}")) })
+				posts.Go(func() {
+					calls[i] = c.session.With("Accept", "text/event-stream").Post(mcptest.Request(strconv.Itoa(i), "large", "{}"))
+				})
 			}
 			posts.Wait()
 			c.awaitStandstill(c.session)
@@ -188,7 +190,7 @@ func TestAbandonedCallsLeaveRoomForOtherClients(t *testing.T) {
 		lastIDs = append(lastIDs, call.LastID)
 	}
 	require.Eventually(t, func() bool {
-		for _, key := range c.keys("*:s:????????????????") {
+		for _, key := range c.keys("*:s:*[^:]?") {
 			if c.admin.HExists(t.Context(), key, "holder").Val() {
 				return false
 			}

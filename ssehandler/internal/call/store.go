@@ -13,11 +13,16 @@ import (
 // OpenStream takes a lease on the session's stream of that name. The caller
 // must pass the writer to StoreIn, or close it.
 func (x *Exchange) OpenStream(config *stream.Config, name string) (*stream.Writer, error) {
+	return stream.OpenWriter(config, x.Session, name, x.IDs())
+}
+
+// IDs returns those of the requests.
+func (x *Exchange) IDs() [][]byte {
 	ids := make([][]byte, len(x.calls))
 	for i := range x.calls {
 		ids[i] = x.calls[i].request.ID
 	}
-	return stream.OpenWriter(config, x.Session, name, ids)
+	return ids
 }
 
 // StoreIn appends all that the calls send, and then their responses, and closes the

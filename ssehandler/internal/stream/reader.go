@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -53,6 +54,7 @@ type Reader struct {
 	drainStart time.Time // since when the server has been stopping with no writer here
 	lapsed     lapsedLeases
 	responses  responses
+	owed       owedCalls
 }
 
 // Claim makes the caller the holder of a stream, in place of any other
@@ -145,7 +147,7 @@ func (r *Reader) readOrKeepAlive() (open bool) {
 // time is random for an idle stream, so that many do not fall into step.
 func (r *Reader) untilPoll(page *store.Page) time.Duration {
 	if !page.Signalled || page.Leases > 0 { // nothing signals that a lease has lapsed
-		return r.config.Poll
+		return min(r.config.Poll, cmp.Or(page.UntilLapse, r.config.Poll))
 	}
 	return r.config.IdlePoll/2 + rand.N(r.config.IdlePoll+1)
 }
@@ -163,6 +165,7 @@ func (r *Reader) step(ctx context.Context, stopping bool) (open bool) {
 		r.session.Refresh()
 	}
 	r.writePage(&page, now)
+	r.restoreLeases(ctx, &page)
 
 	untilLeaseCheck := r.failDeadCalls(ctx, page.Lapsed, now)
 	untilIdle := r.untilIdle(&page, now)

@@ -17,13 +17,20 @@ import (
 const (
 	// confirmDelay outlasts the time for which an old primary takes writes after a planned failover.
 	confirmDelay = 6 * time.Second
+	// absenceWindow is how long the writer of a response that no client has read goes on asking whether it is still stored.
+	absenceWindow = 5 * time.Minute
+	// maxUnread is about how many writers on a replica do so at a time.
+	maxUnread = 10_000
 	// repeatWindow is how long after a rollback a call that has had its response may be given another.
 	repeatWindow = 30 * time.Second
 	// maxResponses is how many responses a connection remembers.
 	maxResponses = 1024
 )
 
-var errResponseLost = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the call has ended, but the store has lost its response"}
+var (
+	errResponseLost = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the call has ended, but the store has lost its response"}
+	errCallLost     = &jsonrpc.Refusal{Code: jsonrpc.CodeInternal, Message: "the store has restarted or failed over, and has lost the call"}
+)
 
 // confirmLater asks the store, a while after a final batch with that mark, whether it
 // still has it, and calls repair if not. No later append would find out. It
@@ -42,6 +49,34 @@ func confirmLater(log store.Log, s *session.Session, stream store.StreamID, leas
 			repair()
 		case err != nil && !isGone(err):
 			time.AfterFunc(2*RetryPause, confirm)
+		}
+	}
+	time.AfterFunc(confirmDelay, confirm)
+}
+
+// confirmUntilRead is confirmLater for the responses on a listening stream, where an event id names no call.
+// It asks again for as long as the client stays away, up to absenceWindow.
+func (w *Writer) confirmUntilRead() {
+	if w.mark == "" {
+		return
+	}
+	ended, unread := time.Now(), &w.config.unread
+	var confirm func()
+	confirm = func() {
+		if w.session.IsReleased() {
+			return
+		}
+		switch receipt, err := w.config.Log.Append(w.session.Context(), w.stream, store.Batch{Mark: w.mark}); {
+		case errors.Is(err, store.ErrRolledBack):
+			w.failLostResponses()
+		case err != nil && !isGone(err):
+			time.AfterFunc(2*RetryPause, confirm)
+		case receipt.Unread && time.Since(ended) < absenceWindow && unread.Load() < maxUnread:
+			unread.Add(1)
+			time.AfterFunc(confirmDelay, func() {
+				unread.Add(-1)
+				confirm()
+			})
 		}
 	}
 	time.AfterFunc(confirmDelay, confirm)
@@ -86,10 +121,14 @@ func (r *responses) rollBack(kept uint64, now time.Time) {
 	r.until = now.Add(repeatWindow)
 }
 
+// isResponse holds for a request to the client too, which is harmless: its id is never used again.
+func isResponse(message []byte) bool {
+	return bytes.HasPrefix(message, []byte(`{"jsonrpc":"2.0","id":`))
+}
+
 // isRepeat notes an event that is about to be written, and reports whether it must be left out.
 func (r *responses) isRepeat(event store.Event, now time.Time) bool {
-	// A request to the client counts too, which is harmless: its id is never used again.
-	if !bytes.HasPrefix(event.Data, []byte(`{"jsonrpc":"2.0","id":`)) {
+	if !isResponse(event.Data) {
 		return false
 	}
 	id := protocol.Digest(string(jsonrpc.Member(event.Data, "id"))) // so that its size is not the client's choice

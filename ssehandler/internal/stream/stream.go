@@ -7,6 +7,7 @@
 package stream
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/mcpsse/mcpsse/internal/sse"
@@ -16,7 +17,7 @@ import (
 )
 
 // The client of a dead replica's call hears of it within leaseTTL + PollInterval +
-// lapseGrace, which must stay under 15 s.
+// lapseGrace, which must stay under 15 s. A store that sets Page.UntilLapse saves the PollInterval.
 const (
 	// PollInterval is how long a reader relies on signals before it reads the store anyway.
 	PollInterval = 5 * time.Second
@@ -48,7 +49,8 @@ type Config struct {
 	Retry, IdleTimeout, SessionTTL        time.Duration
 	CloseIdleInitialized, ParkIdleStreams bool
 
-	turns turns
+	turns  turns
+	unread atomic.Int32 // counts the writers that wait for a client to read their responses
 }
 
 // holdTTL is the time by which a live holder reads again.

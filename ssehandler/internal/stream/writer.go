@@ -74,7 +74,7 @@ func (w *Writer) append(batch store.Batch) bool {
 		if err == nil {
 			w.lagging, w.mark = receipt.Lagging, receipt.Mark
 			if batch.Final && len(batch.Events) > 0 {
-				confirmLater(w.config.Log, w.session, w.stream, w.lease.ID, w.mark, w.failLostResponses)
+				w.confirm()
 			}
 			return true
 		}
@@ -106,6 +106,15 @@ func (w *Writer) try(batch store.Batch) (store.Receipt, error) {
 	}
 	w.mark, batch.Mark = receipt.Mark, receipt.Mark
 	return w.config.Log.Append(ctx, w.stream, batch)
+}
+
+// confirm sees to it that the calls are failed if the store loses their responses.
+func (w *Writer) confirm() {
+	if w.stream.Name == session.Listening {
+		w.confirmUntilRead()
+	} else {
+		confirmLater(w.config.Log, w.session, w.stream, w.lease.ID, w.mark, w.failLostResponses)
+	}
 }
 
 // failLostResponses appends errors in place of the responses, which were not kept, since they may be large.

@@ -41,4 +41,4 @@ end
 save(true)
 if adds then trimSession() end
 -- A repeat wakes too: its first reply, which told the caller to, was lost.
-return {'ok', (adds or final or disconnect > 0) and wake() or 0, lagging(), lease and mark() or ''}
+return {'ok', (adds or final or disconnect > 0) and wake() or 0, lagging(), lease and mark() or '', unread()}

@@ -23,4 +23,4 @@ redis.call('PEXPIREAT', namesKey, session.keep)
 save(true)
 trimSession()
 -- An idle holder must learn that there is a lease to watch.
-return {'ok', name == '' and wake() or 0, lagging(), mark()}
+return {'ok', name == '' and wake() or 0, lagging(), mark(), unread()}

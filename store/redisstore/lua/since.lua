@@ -1,5 +1,5 @@
 -- ARGV goes on: epoch, after
-if not exists then return missing() end
+if not exists then return {missing()} end
 noticeLaterEra(tonumber(ARGV[7]), stream.epoch)
 if session.era > 0 and tonumber(ARGV[7]) > stream.epoch then return {'rolledback'} end
 if tonumber(ARGV[7]) ~= stream.epoch then return {'replaced'} end
@@ -36,12 +36,18 @@ if pageBytes > tonumber(ARGV[#ARGV]) then return {'large', pageBytes} end
 
 local rolledBack = after < stream.jumpedTo and nextSeq - after > #events + #finals
 
-local lapsed = {}
+local lapsed, open, firstEnd = {}, {}, nil
 if stream.leases > 0 then
   local all = redis.call('HGETALL', leasesKey)
   for i = 1, #all, 2 do
     local lease = parseLease(all[i + 1])
-    if lease.ends <= now then lapsed[#lapsed + 1] = {all[i], lease.ttl, lease.note} end
+    local entry = {all[i], lease.ttl, lease.note}
+    if name == '' then open[#open + 1] = entry end
+    if lease.ends <= now then
+      lapsed[#lapsed + 1] = entry
+    else
+      firstEnd = math.min(firstEnd or lease.ends, lease.ends)
+    end
   end
 end
 
@@ -59,5 +65,5 @@ trimSession()
 return {
   'ok', 0, nextSeq, more and 1 or 0, finished and 1 or 0, nextSeq == ending and stream.disconnect or 0,
   stream.leases, session.version, rolledBack and 1 or 0, rolledBack and stream.kept or 0,
-  events, finals, lapsed, mustRelease and 1 or 0,
+  events, finals, lapsed, open, firstEnd and firstEnd - now or 0, mustRelease and 1 or 0,
 }

@@ -90,10 +90,10 @@ local function noticeLaterEra(number, own)
 end
 
 -- How long after a rollback the writer of a lost stream has to open it again.
-local RECOVERY = 10000
+local RECOVERY = 7000
 
--- missing is a reader's reply for a stream that does not exist.
-local function missing() return {now < session.era / 1000 + RECOVERY and 'recovering' or 'nostream'} end
+-- missing is a reader's status for a stream that does not exist.
+local function missing() return now < session.era / 1000 + RECOVERY and 'recovering' or 'nostream' end
 
 -- settledToken stands for the settling of a lease, which its writer must not undo after a rollback.
 local function settledToken(leaseID) return 'settled ' .. name .. ' ' .. leaseID end
@@ -126,6 +126,8 @@ end
 local function unreadBytes()
   return stream.eEnd - math.max(stream.eRead, stream.eHead) + stream.fEnd - math.max(stream.fRead, stream.fHead)
 end
+
+local function unread() return stream.delivered < stream.last and 1 or 0 end
 
 local function lagging() return (isHeld() and 4 * unreadBytes() >= bound) and 1 or 0 end
 
