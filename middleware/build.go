@@ -84,7 +84,7 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 	}
 
 	sharer, _ := wrapping.Find[backend.CallerSharer](b)
-	handler := enter(refused.CoreLayer, s.core, nil)
+	handler := &entrance{name: refused.CoreLayer, layer: s.core}
 	firstAtHome := slices.Index(names(plugins), Headers)
 	if firstAtHome < 0 {
 		firstAtHome = slices.Index(names(plugins), Auth) + 1
@@ -95,10 +95,10 @@ func (s *Stack) build(b backend.Handler, options Options, edits []Edit) error {
 			if plugin.Name == Auth {
 				check.atStart(layer)
 			}
-			handler = enter(plugin.Name, layer, sharer)
+			handler = &entrance{name: plugin.Name, layer: layer, sharer: sharer}
 		}
 		if s.pinned && i == firstAtHome { // both replicas authenticate, but only the home runs the plugins from here on
-			handler = enter(refused.CoreLayer, s.core.ForwardPinned(handler), sharer)
+			handler = &entrance{name: refused.CoreLayer, layer: s.core.ForwardPinned(handler), sharer: sharer}
 		}
 	}
 	s.handler = s.core.LimitMemory(handler)

@@ -66,18 +66,25 @@ func (t *tracker) report(hooks []func(context.Context, backend.RefusalInfo), beg
 	}
 }
 
-// enter returns a handler that prepares a request for the layer of that name. It gives
-// the layer the whole body, whatever the one before has read, and the caller in every form.
-// Sharer may be nil.
-func enter(name string, layer http.Handler, sharer backend.CallerSharer) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		jsonrpc.Rewind(r)
-		if sharer != nil {
-			r = sharer.ShareCaller(r)
-		}
-		if t, ok := jsonrpc.FindWriter[*tracker](w); ok {
-			t.layer, t.request = name, r
-		}
-		layer.ServeHTTP(w, r)
-	})
+// entrance prepares a request for a layer. It gives the layer the whole body, whatever
+// the one before has read, and the caller in every form.
+type entrance struct {
+	name   string
+	layer  http.Handler
+	sharer backend.CallerSharer // may be nil
+}
+
+func (e *entrance) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	e.layer.ServeHTTP(w, e.prepare(w, r))
+}
+
+func (e *entrance) prepare(w http.ResponseWriter, r *http.Request) *http.Request {
+	jsonrpc.Rewind(r)
+	if e.sharer != nil {
+		r = e.sharer.ShareCaller(r)
+	}
+	if t, ok := jsonrpc.FindWriter[*tracker](w); ok {
+		t.layer, t.request = e.name, r
+	}
+	return r
 }

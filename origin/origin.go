@@ -65,14 +65,19 @@ func New(options Options) (func(http.Handler) http.Handler, error) {
 				next.ServeHTTP(w, r) // no page is asking, and no cache keeps the answer, so it needs no Vary
 				return
 			}
-			for _, name := range [...]string{"Origin", "Access-Control-Request-Method"} { // CORS echoes both
-				if value, ok := protocol.SingleValue(r.Header[name]); ok {
-					protocol.Collapse(r, name, value)
-				}
-			}
+			collapseEchoedHeaders(r)
 			shared.ServeHTTP(w, r)
 		})
 	}, nil
+}
+
+// collapseEchoedHeaders leaves one value of each header that CORS copies into the response.
+func collapseEchoedHeaders(r *http.Request) {
+	for _, name := range [...]string{"Origin", "Access-Control-Request-Method"} {
+		if value, ok := protocol.SingleValue(r.Header[name]); ok {
+			protocol.Collapse(r, name, value)
+		}
+	}
 }
 
 const preflightSeconds = 600

@@ -31,16 +31,27 @@ func newHTTPSpans(s *sink, m *metrics) *httpSpans {
 }
 
 func (h *httpSpans) middleware(next http.Handler) http.Handler {
-	observed := h.otelhttp(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, next) }))
+	observed := h.observe(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if h.off() {
-			// The caller's trace still passes through, unless an outer layer has taken it up.
-			if !trace.SpanContextFromContext(r.Context()).IsValid() {
-				r = h.fromHeader(r)
-			}
-			next.ServeHTTP(w, r)
-			return
+			next.ServeHTTP(w, h.passTrace(r))
+		} else {
+			observed.ServeHTTP(w, r)
 		}
+	})
+}
+
+// passTrace lets the caller's trace through without a span, unless an outer layer has taken it up.
+func (h *httpSpans) passTrace(r *http.Request) *http.Request {
+	if trace.SpanContextFromContext(r.Context()).IsValid() {
+		return r
+	}
+	return h.fromHeader(r)
+}
+
+func (h *httpSpans) observe(next http.Handler) http.Handler {
+	observed := h.otelhttp(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, next) }))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		parsed, ok := r.Body.(*jsonrpc.Body)
 		if !ok {
 			observed.ServeHTTP(w, r)

@@ -16,8 +16,10 @@
 //   - SubscribeHandler and UnsubscribeHandler also run on each other replica that
 //     serves the session. There they get the latest TokenInfo in Extra, but no
 //     headers and no context values, and no receiving middleware runs before them.
-//   - Under 2026-07-28 SetCacheable also sees a tools/list for each tools/call,
-//     which is how the Mcp-Param-* headers are checked, and KeepAlive is ignored.
+//   - The Mcp-Param-* headers of a tool that was replaced or removed are checked
+//     against its old schema for up to a second. To learn the schemas the adapter
+//     lists the tools, which SetCacheable sees.
+//   - Under 2026-07-28 KeepAlive is ignored.
 package gosdk
 
 import (

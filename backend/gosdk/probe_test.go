@@ -5,12 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcpsse/mcpsse/backend"
+	"github.com/mcpsse/mcpsse/backend/gosdk"
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 )
 
@@ -82,11 +87,31 @@ func TestParamHeadersFollowAToolThatIsAddedReplacedAndRemoved(t *testing.T) {
 		assert.Zero(s, routeCode(client, "route", "Mcp-Param-Region", "eu"))
 
 		addRouted(server, "Zone")
+		time.Sleep(time.Second) // the longest that a schema may be stale
 		assert.Equal(s, mcp.CodeHeaderMismatch, routeCode(client, "route", "Mcp-Param-Region", "eu"))
 		assert.Zero(s, routeCode(client, "route", "Mcp-Param-Zone", "eu"))
 
 		server.RemoveTools("route")
-		assert.Equal(s, unknownTool, routeCode(client, "route"))
+		assert.Equal(s, unknownTool, routeCode(client, "route", "Mcp-Param-Zone", "eu"))
+	})
+}
+
+func TestCallsOfKnownToolsListThemAtMostOnceASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lists := 0
+		server := newServer(&mcp.ServerOptions{SetCacheable: func(context.Context, mcp.Request, *mcp.Cacheable) { lists++ }})
+		addRouted(server, "Region")
+		declarer, r := gosdk.New(server).(backend.ParamDeclarer), httptest.NewRequest(http.MethodPost, "/", nil)
+		for range 100 {
+			assert.Contains(t, declarer.ParamHeaders(r, "route"), "Region")
+			assert.Empty(t, declarer.ParamHeaders(r, "hello"))
+		}
+		assert.Equal(t, 1, lists)
+
+		server.RemoveTools("route")
+		time.Sleep(time.Second)
+		assert.Empty(t, declarer.ParamHeaders(r, "route"))
+		assert.Equal(t, 2, lists)
 	})
 }
 

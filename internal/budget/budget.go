@@ -62,6 +62,9 @@ func (t *tally) add(name string, bytes int) {
 
 // check says why there is no room for a lease to become size bytes, or returns nil.
 func (b *Budget) check(l *Lease, holder Holder, size int) error {
+	if b.hasPlenty(size) {
+		return nil
+	}
 	more := size - l.size
 	share := max(b.bySession.Get(holder.Session), b.byCaller.Get(holder.Caller))
 	var shareFull, full bool
@@ -83,23 +86,28 @@ func (b *Budget) check(l *Lease, holder Holder, size int) error {
 
 // set moves a lease to a holder and a size.
 func (b *Budget) set(l *Lease, holder Holder, size int) {
-	b.add(l.holder, -l.size)
-	b.add(holder, size)
+	b.add(l, -l.size)
+	l.holder, l.tallied = holder, !b.hasPlenty(size)
+	b.add(l, size)
 	if size < l.size && b.freed != nil {
 		close(b.freed)
 		b.freed = nil
 	}
-	l.holder, l.size = holder, size
+	l.size = size
 }
 
-func (b *Budget) add(holder Holder, bytes int) {
-	if bytes != 0 {
-		b.used += bytes
-		b.bySession.add(holder.Session, bytes)
-		b.byCaller.add(holder.Caller, bytes)
-		b.byOperation.add(holder.Operation, bytes)
+func (b *Budget) add(l *Lease, bytes int) {
+	b.used += bytes
+	if l.tallied && bytes != 0 {
+		b.bySession.add(l.holder.Session, bytes)
+		b.byCaller.add(l.holder.Caller, bytes)
+		b.byOperation.add(l.holder.Operation, bytes)
 	}
 }
+
+// hasPlenty reports whether size is small and the budget nearly unused. Such a lease needs no check
+// and is in no holder's tally, so a holder can have a thirty-second of the budget beyond its share.
+func (b *Budget) hasPlenty(size int) bool { return size <= Small && b.used+size <= b.limit/32 }
 
 // tryReserve returns nil, or why there is no room and a channel that closes when there may be.
 func (b *Budget) tryReserve(l *Lease, holder Holder, size int) (<-chan struct{}, error) {
@@ -122,10 +130,11 @@ func (b *Budget) resize(l *Lease, size func(old int) int) {
 
 // Lease is the bytes of one request. It lasts until all who share it have released it.
 type Lease struct {
-	budget *Budget
-	users  atomic.Int32
-	holder Holder
-	size   int
+	budget  *Budget
+	users   atomic.Int32
+	tallied bool // its bytes count toward the holder's share
+	holder  Holder
+	size    int
 }
 
 // NewLease returns an empty lease with one user.

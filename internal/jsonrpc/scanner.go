@@ -163,6 +163,11 @@ func StringMember(object []byte, name string) string {
 	return text
 }
 
+// ValuesAtMost is a quick upper bound of [CountValues].
+func ValuesAtMost(raw []byte) int {
+	return 1 + bytes.Count(raw, []byte(",")) + bytes.Count(raw, []byte("{")) + bytes.Count(raw, []byte("["))
+}
+
 // CountValues returns how many values a scanned value consists of, itself included.
 func CountValues(raw []byte) (count int) {
 	s := newScanner(raw, math.MaxInt)

@@ -13,6 +13,9 @@ import (
 // SingleValue returns the one value of a header whose values hold no commas, or
 // "" if it has none. It fails if the header has two different values.
 func SingleValue(lines []string) (value string, ok bool) {
+	if isLone(lines) {
+		return TrimSpace(lines[0]), true
+	}
 	for _, line := range lines {
 		for item := range strings.SplitSeq(line, ",") {
 			if value, ok = agreed(value, TrimSpace(item)); !ok {
@@ -22,6 +25,9 @@ func SingleValue(lines []string) (value string, ok bool) {
 	}
 	return value, true
 }
+
+// isLone reports whether a header is one line without a comma, as nearly all are.
+func isLone(lines []string) bool { return len(lines) == 1 && strings.IndexByte(lines[0], ',') < 0 }
 
 // mostRepeats bounds the work that a line full of commas can cause.
 const mostRepeats = 8

@@ -73,7 +73,11 @@ func SessionID(r *http.Request) (string, *jsonrpc.Refusal) {
 // HeaderSessionID returns the session that the headers name, or "". A repeated
 // id counts once. It fails if they name two.
 func HeaderSessionID(header http.Header) (id string, ok bool) {
-	for _, line := range header[HeaderSession] {
+	lines := header[HeaderSession]
+	if isLone(lines) {
+		return TrimSpace(lines[0]), true
+	}
+	for _, line := range lines {
 		for item := range strings.SplitSeq(line, ", ") { // no id holds a space
 			value, single := SingleValue([]string{item})
 			if !single { // another server's id may hold a comma, but none of ours does

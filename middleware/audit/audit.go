@@ -86,10 +86,9 @@ func (t *trail) wrap(next backend.Handler) backend.Handler {
 		if e == nil {
 			return next.Handle(ctx, req)
 		}
-		stop := context.AfterFunc(ctx, func() { x.interrupt(e, ctx.Err()) })
 		ended := endingOfCode(backend.CodeInternalError) // it stands if next panics
 		defer func() {
-			if stop(); ctx.Err() != nil {
+			if ctx.Err() != nil {
 				x.interrupt(e, ctx.Err())
 			}
 			x.leave(e, ended)

@@ -42,7 +42,8 @@ type entry struct {
 	sharesID bool // another in the batch has this id, so a response does not tell whose it is
 	running  bool
 	written  bool
-	end      *entry // the end of its detached call, which may come before or after the response
+	unwatch  func() bool // nil unless the context of the running call is watched
+	end      *entry      // the end of its detached call, which may come before or after the response
 }
 
 func (t *trail) newExchange(r *http.Request, start time.Time) *exchange {
@@ -99,6 +100,9 @@ func (x *exchange) interrupt(e *entry, err error) {
 func (x *exchange) leave(e *entry, ended ending) {
 	x.mu.Lock()
 	defer x.unlock()
+	if e.unwatch != nil {
+		e.unwatch()
+	}
 	if e.running = false; e.sharesID {
 		x.settle(e, ended)
 	}
@@ -199,12 +203,18 @@ func (x *exchange) settle(e *entry, ended ending) {
 	}
 }
 
-// unlock first writes the records that are complete, and starts or stops the timer.
+// unlock first writes the records that are complete, watches running calls for
+// their cancellation, and starts or stops the timer.
 func (x *exchange) unlock() {
 	defer x.mu.Unlock()
 	for i := range x.entries {
 		e := &x.entries[i]
-		if e.outcome != "" && !e.written && (x.status != 0 || x.finished) {
+		answered := x.status != 0 || x.finished
+		if answered && e.running && e.unwatch == nil { // no record could be written sooner, and a quick call is over by now
+			ctx := e.ctx
+			e.unwatch = context.AfterFunc(ctx, func() { x.interrupt(e, ctx.Err()) })
+		}
+		if answered && e.outcome != "" && !e.written {
 			e.written = true
 			e.write(x.trail.logger.Load(), &x.origin)
 		}

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 
@@ -61,6 +62,9 @@ func (r result) ending() ending {
 
 // parseResponse returns a nil id if the message is no response.
 func parseResponse(data []byte) (id []byte, ended ending) {
+	if id := plainSuccess(data); id != nil {
+		return id, ending{outcome: outcomeOK}
+	}
 	var message struct {
 		ID     jsontext.Value `json:"id"`
 		Method string         `json:"method"`
@@ -77,6 +81,22 @@ func parseResponse(data []byte) (id []byte, ended ending) {
 		return message.ID, message.Result.ending()
 	}
 	return message.ID, endingOfCode(message.Error.Code)
+}
+
+// plainSuccess returns the id of a result that surely has no other outcome than ok, or else nil.
+// It spares most responses their decoding.
+func plainSuccess(data []byte) (id []byte) {
+	rest, hasID := bytes.CutPrefix(data, []byte(`{"jsonrpc":"2.0","id":`))
+	id, rest, _ = bytes.Cut(rest, []byte(","))
+	if !hasID || !bytes.HasPrefix(rest, []byte(`"result":`)) {
+		return nil
+	}
+	for _, sign := range [...]string{"isError", outcomeTask, outcomeInputRequired, `\u00`} { // an escape could spell the others
+		if bytes.Contains(rest, []byte(sign)) {
+			return nil
+		}
+	}
+	return id
 }
 
 func endingOfCode(code int) ending {

@@ -3,7 +3,6 @@ package adapter
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"sync"
 
@@ -113,7 +112,7 @@ func (s *Settings) Sync() {
 			s.apply(protocol.MethodSubscribe, "uri", uri)
 		}
 	}
-	for _, uri := range slices.Collect(maps.Keys(s.subscribed)) {
+	for uri := range s.subscribed {
 		if _, kept := slices.BinarySearch(state.Subscriptions, uri); !kept && s.pending[setting{uri: uri}] == 0 {
 			s.apply(protocol.MethodUnsubscribe, "uri", uri)
 		}

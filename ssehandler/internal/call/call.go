@@ -36,7 +36,7 @@ func (c *Call) init(x *Exchange, r *http.Request, message *jsonrpc.Message) {
 
 // initContext gives the call the values of a context, but not its cancellation: each generation has its own rule for that.
 func (c *Call) initContext(ctx context.Context, x *Exchange) {
-	c.exchange, c.values = x, callValues{Context: context.WithoutCancel(ctx), call: c}
+	c.exchange, c.values = x, callValues{values: ctx, call: c}
 	c.ctx, c.cancel = context.WithCancelCause(&c.values)
 }
 

@@ -12,11 +12,16 @@ import (
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 )
 
-// callValues puts a call, and the request that its wrappers start from, in a context.
+// callValues is a context that never ends. It has the values of another, the call,
+// and the request that its wrappers start from. [context.WithoutCancel] would allocate at every lookup.
 type callValues struct {
-	context.Context
-	call *Call
+	values context.Context
+	call   *Call
 }
+
+func (*callValues) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*callValues) Done() <-chan struct{}       { return nil }
+func (*callValues) Err() error                  { return nil }
 
 func (v *callValues) Value(key any) any {
 	switch key.(type) {
@@ -25,7 +30,7 @@ func (v *callValues) Value(key any) any {
 	case callkey.Key:
 		return parent{v.call}
 	}
-	return v.Context.Value(key)
+	return v.values.Value(key)
 }
 
 // parent is a call as [backend.Detach] sees it.

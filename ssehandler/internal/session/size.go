@@ -20,11 +20,14 @@ const (
 
 // excessOf returns how much larger than usual a record is.
 func excessOf(rec *Record) int {
-	size := len(rec.Params) + valueBytes*jsonrpc.CountValues(rec.Params) + len(rec.LogLevel)
+	size := len(rec.Params) + len(rec.LogLevel)
 	for _, uri := range rec.Subscriptions {
 		size += len(uri) + valueBytes
 	}
-	return max(size-usualRecord, 0)
+	if size+valueBytes*jsonrpc.ValuesAtMost(rec.Params) <= usualRecord {
+		return 0
+	}
+	return max(size+valueBytes*jsonrpc.CountValues(rec.Params)-usualRecord, 0)
 }
 
 // Limits bound what clients can make sessions hold. They are the handler's options of the same names.
@@ -46,9 +49,9 @@ func (z *sizes) check(rec *Record, req *backend.Request) *jsonrpc.Refusal {
 	if refusal := rec.check(req, z.MaxRecordBytes); refusal != nil {
 		return refusal
 	}
-	if req.Method == protocol.MethodInitialize && jsonrpc.CountValues(req.Params) > z.MaxInitializeValues {
+	if most := z.MaxInitializeValues; req.Method == protocol.MethodInitialize && jsonrpc.ValuesAtMost(req.Params) > most && jsonrpc.CountValues(req.Params) > most {
 		return jsonrpc.Refuse(http.StatusRequestEntityTooLarge, jsonrpc.CodeInvalidRequest,
-			"the params of initialize have more than %d JSON values (MaxInitializeValues)", z.MaxInitializeValues)
+			"the params of initialize have more than %d JSON values (MaxInitializeValues)", most)
 	}
 	next := *rec
 	next.apply(req)

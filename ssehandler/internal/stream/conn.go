@@ -12,6 +12,7 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
+	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 )
@@ -23,6 +24,7 @@ type Conn struct {
 	ctx      context.Context // that of the request
 	info     backend.StreamInfo
 	parkable bool
+	flushed  bool
 }
 
 // Connect makes a response an event stream. The caller must close it.
@@ -40,10 +42,29 @@ func Connect(config *Config, w http.ResponseWriter, r *http.Request, info backen
 }
 
 // Flush is [sse.Conn.Flush]. It also logs a wrapper that only seemed able to flush, which it is too late to refuse.
-func (c *Conn) Flush(now time.Time) error {
-	err := c.Conn.Flush(now)
+func (c *Conn) Flush(now time.Time) (err error) {
+	if c.info.Listening && !c.flushed {
+		err = c.flushHeaders(now)
+	} else {
+		err = c.Conn.Flush(now)
+	}
+	c.flushed = true
 	if errors.Is(err, http.ErrNotSupported) {
 		c.observer.Logger.ErrorContext(c.ctx, "mcpsse: a wrapped response writer cannot flush; give it a Flush or an Unwrap method")
+	}
+	return err
+}
+
+// flushHeaders does the first flush on a goroutine of its own. net/http needs much stack to write
+// headers, which would double that of the request's goroutine, to 16 KiB, for as long as the stream lasts.
+func (c *Conn) flushHeaders(now time.Time) (err error) {
+	var panicked any
+	lifecycle.RunIsolated(func() {
+		defer func() { panicked = recover() }()
+		err = c.Conn.Flush(now)
+	})
+	if panicked != nil {
+		panic(panicked) // it is for net/http, or for a middleware that recovers
 	}
 	return err
 }

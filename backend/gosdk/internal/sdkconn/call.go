@@ -86,7 +86,7 @@ func (c *call) serve(sdk context.Context, method string, req mcp.Request, next m
 	if err := c.ctx.Err(); err != nil {
 		return nil, err // cancelled while it waited behind a notification
 	}
-	var ctx context.Context = &callContext{Context: c.ctx, sdk: context.WithoutCancel(sdk), call: c}
+	var ctx context.Context = &callContext{Context: c.ctx, sdk: context.WithValue(context.WithoutCancel(sdk), callKey{}, c)}
 	if deadline, ok := sdk.Deadline(); ok { // set by a middleware that was added after this one
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline)
@@ -104,17 +104,13 @@ func (c *call) serve(sdk context.Context, method string, req mcp.Request, next m
 // callContext is the transport's context, with the values that the SDK needs.
 type callContext struct {
 	context.Context
-	sdk  context.Context
-	call *call
+	sdk context.Context
 }
 
 // callKey is the context key for the call whose handler is running.
 type callKey struct{}
 
 func (c *callContext) Value(key any) any {
-	if key == (callKey{}) {
-		return c.call
-	}
 	if value := c.sdk.Value(key); value != nil {
 		return value
 	}

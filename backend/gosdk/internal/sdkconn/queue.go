@@ -116,6 +116,7 @@ func (q *queue) forward(next queued) {
 	select {
 	case <-q.handled:
 		q.current.Store(nil)
+		*next.message = sdkrpc.Request{} // The SDK's queue still points to it, and would keep the whole POST alive.
 	case <-q.closed: // Keep current, because a handler that has not started yet will look for it.
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	sdkrpc "github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -22,7 +23,7 @@ type Server struct {
 
 	inspectOnce sync.Once
 	inspection  inspection
-	params      sync.Map // maps a tool's name to its *toolParams
+	tools       atomic.Pointer[toolIndex] // nil until the first lookup
 }
 
 // NewServer wraps server. It adds its middleware only when the first connection
