@@ -65,10 +65,12 @@ func TestSigningOutEndsAllOfOneOwnerOnEveryReplica(t *testing.T) {
 				})
 			}
 		}
+		began := time.Now()
 		require.NoError(t, c.a.SignOut(t.Context(), "ada"))
 		for _, check := range ended {
 			check()
 		}
+		assert.Less(t, time.Since(began), 5*time.Second, "the documented bound")
 		require.NoError(t, c.a.Broadcast(t.Context(), toolsChanged, nil))
 		for _, check := range spared {
 			check()

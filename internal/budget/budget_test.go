@@ -70,3 +70,23 @@ func TestResultsPastTheLimitHoldBackOnlyTheirOwnOperation(t *testing.T) {
 		assert.Error(t, err, "twice the limit stops all")
 	})
 }
+
+func TestSmallRequestsOfOneCallerStopNearItsShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New(16*mib, nil)
+		var leases []*Lease
+		for range 16 * mib / Small {
+			lease, _, err := take(t, b, Holder{Caller: "ann"}, Small)
+			if err != nil {
+				break
+			}
+			leases = append(leases, lease)
+		}
+		assert.Equal(t, 12*mib+mib/2, b.used, "its share, and what it took while the budget was nearly unused")
+		for _, lease := range leases {
+			lease.Release()
+		}
+		assert.Zero(t, b.used)
+		assert.Zero(t, b.byCaller.Len())
+	})
+}

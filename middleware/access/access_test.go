@@ -20,6 +20,7 @@ import (
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/middleware/access"
+	"github.com/mcpsse/mcpsse/ssehandler"
 )
 
 func TestHiddenItemsAreAnsweredAsByAServerWithoutThem(t *testing.T) {
@@ -146,7 +147,8 @@ func TestARuleCoversOtherSpellingsOfAURI(t *testing.T) {
 
 func TestUpdatesOfHiddenResourcesAreDropped(t *testing.T) {
 	server := newServer(true, 0)
-	c, stack := serve(t, server, middleware.Options{}, plugin(t, table))
+	// Parking is on, because a parked stream would pass the filter by.
+	c, stack := serve(t, server, middleware.Options{Core: ssehandler.Options{ParkIdleStreams: true}}, plugin(t, table))
 	in := c.Session("2025-11-25")
 	for _, uri := range []string{"file:///", "file:///secret"} {
 		require.Nil(t, in.Post(mcptest.Request("1", "resources/subscribe", `{"uri":"`+uri+`"}`)).Reply().Error)
@@ -161,6 +163,10 @@ func TestUpdatesOfHiddenResourcesAreDropped(t *testing.T) {
 	}
 	assert.Contains(t, string(get.Message().Params), "file:///open")
 	assert.Contains(t, string(listen.Message().Params), "file:///open")
+	for _, uri := range []string{"file:///secret", "file:///later"} { // the stream has been quiet by now
+		require.NoError(t, stack.Broadcast(t.Context(), "notifications/resources/updated", []byte(`{"uri":"`+uri+`"}`)))
+	}
+	assert.Contains(t, string(get.Message().Params), "file:///later")
 	assert.Equal(t, 401, c.Stateless("1", "subscriptions/listen", `{"notifications":{"resourceSubscriptions":["file:///write"]}}`).StatusCode)
 }
 

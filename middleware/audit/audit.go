@@ -63,13 +63,13 @@ func (t *trail) exchangeOf(ctx context.Context) *exchange {
 func (t *trail) middleware(next http.Handler, inStack bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		x := t.newExchange(r, time.Now())
-		x.writer = statusWriter{ResponseWriter: w, exchange: x}
+		w = &statusWriter{ResponseWriter: w, exchange: x}
 		returned := false
 		defer func() { x.finish(inStack, returned) }()
-		messages, ok := middleware.Messages(&x.writer, r)
+		messages, ok := middleware.Messages(w, r)
 		if ok {
 			x.add(messages)
-			next.ServeHTTP(&x.writer, r.WithContext(context.WithValue(r.Context(), t, x)))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), t, x)))
 		}
 		returned = true
 	})

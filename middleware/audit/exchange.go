@@ -20,11 +20,11 @@ import (
 const patience = 5 * time.Second
 
 // exchange is one HTTP request. It writes the record of each of its entries once,
-// as soon as both the entry's outcome and the HTTP status are known.
+// as soon as both the entry's outcome and the HTTP status are known. It may outlive
+// the request in a context, and so does not refer to the response.
 type exchange struct {
-	trail  *trail
-	writer statusWriter
-	start  time.Time
+	trail *trail
+	start time.Time
 
 	mu sync.Mutex // guards the rest, and the entries
 	origin
@@ -131,11 +131,11 @@ func (x *exchange) endDetached(id []byte, ended ending) {
 	}
 }
 
-func (x *exchange) setStatus(status int) {
+func (x *exchange) setStatus(status int, session string) {
 	x.mu.Lock()
 	defer x.unlock()
 	x.status = status
-	x.session = cmp.Or(x.session, x.writer.Header().Get(headerSession))
+	x.session = cmp.Or(x.session, session)
 }
 
 // finish follows the HTTP handler, which has either returned or panicked.

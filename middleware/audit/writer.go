@@ -12,7 +12,7 @@ type statusWriter struct {
 func (w *statusWriter) begin(status int) {
 	if !w.begun && status >= http.StatusOK {
 		w.begun = true
-		w.exchange.setStatus(status)
+		w.exchange.setStatus(status, w.Header().Get(headerSession))
 	}
 }
 

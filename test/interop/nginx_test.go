@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,15 +21,17 @@ import (
 // behindNginx runs a test over each protocol, with a client of an nginx before examples/full.
 func behindNginx(t *testing.T, directives string, args []string, test func(t *testing.T, client *mcptest.Client)) {
 	for name, config := range map[string]nginxConfig{
-		"HTTP1 to HTTP1.0": {Directives: "proxy_http_version 1.0;"}, // the default of most versions
-		"HTTP1 to HTTP1.1": {Directives: `proxy_http_version 1.1; proxy_set_header Connection "";`},
-		"HTTP2 to HTTP1.0": {HTTP2: true, Directives: "proxy_http_version 1.0;"},
-		"HTTP2 to HTTP1.1": {HTTP2: true, Directives: `proxy_http_version 1.1; proxy_set_header Connection "";`},
+		"HTTP1 to HTTP1.0":         {Directives: "proxy_http_version 1.0;"}, // the default of most versions
+		"HTTP1 to HTTP1.1":         {Directives: `proxy_http_version 1.1; proxy_set_header Connection "";`},
+		"HTTP2 to HTTP1.0":         {HTTP2: true, Directives: "proxy_http_version 1.0;"},
+		"HTTP2 to HTTP1.1":         {HTTP2: true, Directives: `proxy_http_version 1.1; proxy_set_header Connection "";`},
+		"HTTP1 to HTTP1.1, parked": {Directives: `proxy_http_version 1.1; proxy_set_header Connection "";`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			config.Directives += directives
-			server := start(t, "examples/full", append([]string{"-allow-host", publicHost}, args...)...)
+			park := "-park-idle=" + strconv.FormatBool(strings.HasSuffix(name, "parked"))
+			server := start(t, "examples/full", append([]string{"-allow-host", publicHost, park}, args...)...)
 			client := startNginx(t, server.URL, config)
 			require.Equal(t, config.HTTP2, client.Do(http.MethodHead, "").ProtoMajor == 2)
 			test(t, client)

@@ -159,10 +159,17 @@ func (r *Runner) Notify(httpReq *http.Request, message *jsonrpc.Message, route R
 
 	ctx, cancel := context.WithCancel(wrapping.WithBase(ctx, new(req)))
 	defer cancel()
+	var released <-chan struct{}
 	if s != nil {
-		defer context.AfterFunc(s.Context(), cancel)()
+		released = s.Context().Done()
 	}
-	lifecycle.RunIsolated(func() { r.Backend.invoke(ctx, &req, route.OneCall) })
+	done := lifecycle.StartIsolated(func() { r.Backend.invoke(ctx, &req, route.OneCall) })
+	select {
+	case <-done:
+	case <-released:
+		cancel()
+		<-done
+	}
 	return nil
 }
 

@@ -106,14 +106,14 @@ func (r *Reader) Serve(w http.ResponseWriter, req *http.Request, stopping <-chan
 			r.disconnect()
 		}
 	}()
-	// Everything that can end the wait goes through the watcher, because a select costs more at every event.
-	ctx := req.Context()
-	defer context.AfterFunc(ctx, r.watcher.Wake)()
-	for ctx.Err() == nil && r.readOrKeepAlive() {
+	for ctx := req.Context(); ctx.Err() == nil && r.readOrKeepAlive(); {
 		if parked = r.conn.parkable && !r.behind && r.park(); parked {
 			return
 		}
-		<-r.watcher.Woken
+		select {
+		case <-r.watcher.Woken:
+		case <-ctx.Done():
+		}
 	}
 }
 
