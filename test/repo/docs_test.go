@@ -1,16 +1,20 @@
 package repo
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"go/ast"
+	"go/format"
 	"go/parser"
 	"go/token"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,9 +26,11 @@ import (
 func pages(t *testing.T) map[string]string {
 	top, _ := filepath.Glob(filepath.Join(root, "*.md")) // the patterns are valid
 	manual, _ := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+	guides, _ := filepath.Glob(filepath.Join(root, "docs", "guides", "*.md"))
 	require.NotEmpty(t, manual)
+	require.NotEmpty(t, guides)
 	texts := map[string]string{}
-	for _, page := range append(top, manual...) {
+	for _, page := range slices.Concat(top, manual, guides) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		texts[page] = strings.ReplaceAll(string(text), "\r\n", "\n")
@@ -107,30 +113,70 @@ func wrapSnippet(t *testing.T, statements, origin string) string {
 	return source + "}\n"
 }
 
-func TestGoSnippetsInTheDocsCompile(t *testing.T) {
+// wholeFile matches a block that is a file, and its name if the first line gives one.
+var wholeFile = regexp.MustCompile(`^(?:// (\w+\.go)\n)?package `)
+
+// standIns replace the files that import a module which go.mod lacks. Those are only parsed.
+var standIns = map[string]string{"metrics.go": "package main\n\nfunc startMetrics(string) {}\n"}
+
+// goBlocks returns a page's whole files by name, and its other blocks, each wrapped as a file.
+func goBlocks(t *testing.T, page, text string) (files map[string]string, snippets []string) {
+	files = map[string]string{}
+	for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
+		block := text[at[2]:at[3]]
+		origin := fmt.Sprintf("%s:%d", filepath.Base(page), 1+strings.Count(text[:at[2]], "\n"))
+		found := wholeFile.FindStringSubmatch(block)
+		if found == nil {
+			snippets = append(snippets, wrapSnippet(t, block, origin))
+			continue
+		}
+		formatted, err := format.Source([]byte(block))
+		require.NoError(t, err, origin)
+		assert.Equal(t, string(formatted), block, origin)
+		name := cmp.Or(found[1], "main.go")
+		require.NotContains(t, files, name, origin)
+		files[name] = cmp.Or(standIns[name], "//line "+origin+"\n"+block)
+	}
+	return files, snippets
+}
+
+func TestGoBlocksInTheDocsCompile(t *testing.T) {
 	t.Parallel()
 	// An overlay puts the files in the module without writing to the checkout.
-	dir, err := filepath.Abs("snippets")
+	here, err := filepath.Abs(".")
 	require.NoError(t, err)
-	scratch, overlay := t.TempDir(), map[string]string{}
-	add := func(source string) {
-		name := fmt.Sprintf("snippet%d.go", len(overlay))
-		overlay[filepath.Join(dir, name)] = filepath.Join(scratch, name)
+	scratch, overlay, packages := t.TempDir(), map[string]string{}, map[string]bool{}
+	add := func(pkg, source string) {
+		name := fmt.Sprintf("block%d.go", len(overlay)) // so a test file is compiled too
+		overlay[filepath.Join(here, pkg, name)], packages["./"+pkg] = filepath.Join(scratch, name), true
 		require.NoError(t, os.WriteFile(filepath.Join(scratch, name), []byte(source), 0o600))
 	}
-	add(snippetScope)
-	for page, text := range pages(t) {
-		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
-			line := 1 + strings.Count(text[:at[2]], "\n")
-			add(wrapSnippet(t, text[at[2]:at[3]], fmt.Sprintf("%s:%d", filepath.Base(page), line)))
+	add("snippets", snippetScope)
+	texts, firstGuide := pages(t), filepath.Join(root, "docs", "guides", "first-server.md")
+	firstServer, _ := goBlocks(t, firstGuide, texts[firstGuide])
+	for _, page := range slices.Sorted(maps.Keys(texts)) { // a fixed order lets the build be cached
+		files, snippets := goBlocks(t, page, texts[page])
+		for _, source := range snippets {
+			add("snippets", source)
+		}
+		program := map[string]string{}
+		if len(files) > 0 && filepath.Dir(page) == filepath.Dir(firstGuide) {
+			program = maps.Clone(firstServer) // the other guides go on from it
+		}
+		maps.Copy(program, files)
+		pkg := fmt.Sprint("program", len(packages))
+		for _, name := range slices.Sorted(maps.Keys(program)) {
+			add(pkg, program[name])
 		}
 	}
-	require.Greater(t, len(overlay), 5)
+	require.Greater(t, len(packages), 5)
 
 	config, err := json.Marshal(map[string]map[string]string{"Replace": overlay})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(scratch, "overlay.json"), config, 0o600))
-	out, err := exec.Command("go", "build", "-overlay", filepath.Join(scratch, "overlay.json"), "./snippets").CombinedOutput()
+	// This compiles the packages, and spares the time that go build would take to link them.
+	args := slices.AppendSeq([]string{"list", "-export", "-overlay", filepath.Join(scratch, "overlay.json")}, maps.Keys(packages))
+	out, err := exec.Command("go", args...).CombinedOutput()
 	assert.NoError(t, err, "%s", out)
 }
 
@@ -157,8 +203,8 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 				assert.Contains(t, anchors, found[2], page)
 			}
 		}
-		if name := filepath.Base(page); name != "README.md" {
-			assert.Contains(t, texts[filepath.Join(root, "README.md")], name+")", "the README lists every page")
+		if name := strings.TrimPrefix(filepath.ToSlash(page), root+"/"); name != "README.md" {
+			assert.Contains(t, texts[filepath.Join(root, "README.md")], "("+name+")", "the README lists every page")
 		}
 	}
 }

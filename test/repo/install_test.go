@@ -4,25 +4,39 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
+// linkedOnlyBy names, for each large dependency, the public packages that bring it into a program.
+var linkedOnlyBy = map[string][]string{
+	"github.com/redis/":                {"middleware/ratelimit/redislimit", "store/redisstore"},
+	"github.com/go-jose/":              {"middleware/oauth"},
+	"github.com/golang-jwt/":           {},
+	"github.com/modelcontextprotocol/": {"backend/gosdk"},
+	"github.com/mark3labs/":            {"backend/mcpgo"},
+	"github.com/stretchr/":             {"backend/backendtest", "store/storetest"},
+	"go.opentelemetry.io/otel/sdk":     {},
+	"google.golang.org/grpc":           {},
+}
+
 func TestAProgramLinksOnlyWhatItsPiecesNeed(t *testing.T) {
 	t.Parallel()
-	const sdk, redis, otel = "github.com/modelcontextprotocol/", "github.com/redis/", "go.opentelemetry.io/"
-	linked := list(t, `{{.ImportPath}} {{join .Deps " "}}`, "./origin", "./headers", "./deletes", "./ssehandler", "./middleware")
-	require.Contains(t, linked["origin"], "github.com/rs/cors")
-	for pkg, deps := range linked {
-		unwanted := "^(" + sdk + "|" + redis + "|" + otel + ")"
-		if pkg == "middleware" {
-			unwanted = "^(" + sdk + "|" + redis + "|" + otel + "otel/sdk)"
+	linked := list(t, `{{.ImportPath}} {{join .Deps " "}}`, "./...")
+	links := func(pkg, prefix string) bool {
+		return slices.ContainsFunc(linked[pkg], func(dep string) bool { return strings.HasPrefix(dep, prefix) })
+	}
+	for prefix, want := range linkedOnlyBy {
+		for pkg := range mayImport {
+			assert.Equal(t, slices.Contains(want, pkg), links(pkg, prefix), "whether %s links %s", pkg, prefix)
 		}
-		for _, dep := range deps {
-			assert.NotRegexp(t, unwanted, dep, pkg)
-		}
+	}
+	for _, pkg := range []string{"origin", "headers", "deletes", "ssehandler"} {
+		assert.False(t, links(pkg, "go.opentelemetry.io/"), pkg)
 	}
 }
 
