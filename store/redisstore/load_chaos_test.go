@@ -121,20 +121,37 @@ func TestLargePagesThatAreReadTogetherCrossASlowLinkOnce(t *testing.T) {
 	assert.Less(t, float64(link.down.bytes.Load()), 1.3*count*resultBytes)
 }
 
-// It takes four minutes, since an idle stream reads only every few.
-func TestIdleStreamsCostLittleAndStayOutOfStepAfterAPause(t *testing.T) {
+const idleStreams = 3000
+
+func TestIdleStreamsCostLittleAfterAPause(t *testing.T) {
 	t.Parallel()
-	const count, window = 3000, 5 * time.Second
 	const formerRate = 639.0 // scripts a second, when each stream read every five seconds
+	assert.Less(t, slices.Max(idleRates(t, ssehandler.Options{})), formerRate/20)
+}
+
+// With these TTLs a stream reads every 40 s on average.
+func TestIdleStreamsStayOutOfStepAfterAPause(t *testing.T) {
+	t.Parallel()
+	const meanRate = idleStreams / 40.0
+	most := slices.Max(idleRates(t, ssehandler.Options{SessionTTL: 8 * time.Minute, UninitializedTTL: 80 * time.Second}))
+	assert.Greater(t, most, meanRate/2)
+	assert.Less(t, most, 2*meanRate)
+}
+
+// idleRates opens streams, pauses Redis, and then returns its scripts a second for every five seconds.
+func idleRates(t *testing.T, options ssehandler.Options) (rates []float64) {
+	const window = 5 * time.Second
 	s := newScene(t)
-	s.Store = open(t, s.server.Client(t), redisstore.Options{})
-	stack := newStack(t, s.Store)
+	options.Store, options.Logger = open(t, s.server.Client(t), redisstore.Options{}), slog.New(slog.DiscardHandler)
+	stack, err := ssehandler.New(backend.HandlerFunc(handle), options)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, stack.Shutdown(context.Background())) })
 	listener := pipeListener{make(chan net.Conn), make(chan struct{})}
 	server := &http.Server{Handler: stack}
 	go server.Serve(listener) //nolint:errcheck // it ends by being closed
 	t.Cleanup(func() { _ = server.Close() })
 	var open atomic.Int64
-	for range count {
+	for range idleStreams {
 		conn := listener.dial()
 		require.NoError(t, conn.SetDeadline(time.Time{}))
 		stream := bufio.NewReader(conn)
@@ -159,18 +176,14 @@ func TestIdleStreamsCostLittleAndStayOutOfStepAfterAPause(t *testing.T) {
 	require.NoError(t, s.admin.ClientPause(t.Context(), 6*time.Second).Err())
 	time.Sleep(15 * time.Second) // the pause, and the reads with which each stream makes up for it
 
-	var rates []float64
-	first := s.usage()
-	last, ticker := first, time.NewTicker(window)
+	last, ticker := s.usage(), time.NewTicker(window)
 	defer ticker.Stop()
-	for range 44 { // ends before UninitializedTTL, when the sweep looks once at each new session
+	for range 7 { // ends before UninitializedTTL, when the sweep looks once at each new session
 		<-ticker.C
 		now := s.usage()
 		rates, last = append(rates, (now.scripts-last.scripts)/window.Seconds()), now
 	}
-	seconds := float64(len(rates)) * window.Seconds()
-	t.Logf("%.1f scripts and %.0f µs a second; by %v: %.0f", (last.scripts-first.scripts)/seconds, (last.micros-first.micros)/seconds, window, rates)
-	assert.Less(t, (last.scripts-first.scripts)/seconds, formerRate/20)
-	assert.Less(t, slices.Max(rates), formerRate/15)
-	assert.EqualValues(t, count, open.Load())
+	t.Logf("scripts a second, by %v: %.0f", window, rates)
+	assert.EqualValues(t, idleStreams, open.Load())
+	return rates
 }

@@ -5,9 +5,11 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
@@ -93,4 +95,46 @@ func measureSizing(b *testing.B, args ...string) {
 		step("streaming call", call("count", `{"to":3}`))
 		step("DELETE", each(func(i int) { require.Equal(b, http.StatusNoContent, sessions[i].Do(http.MethodDelete, "").StatusCode) }))
 	}
+}
+
+// BenchmarkAMillionIdleStreams reads at the rate of a million idle streams, which is each once in ten
+// minutes, and reports the processor time of the whole Redis process. No session is read twice.
+func BenchmarkAMillionIdleStreams(b *testing.B) {
+	const period, count, workers = 10 * time.Minute / 1_000_000, 20_000, 200
+	s := newScene(b)
+	cursors := make([]store.Cursor, count)
+	each := func(do func(i int)) {
+		var group sync.WaitGroup
+		for first := range workers {
+			group.Go(func() {
+				for i := first; i < count; i += workers {
+					do(i)
+				}
+			})
+		}
+		group.Wait()
+	}
+	each(func(i int) {
+		hold, err := s.Claim(b.Context(), store.StreamID{Session: s.create(time.Hour).ID}, store.Claim{TTL: time.Minute})
+		assert.NoError(b, err)
+		cursors[i] = hold.Cursor
+	})
+	for b.Loop() {
+		began, before := time.Now(), s.processorSeconds()
+		each(func(i int) {
+			time.Sleep(time.Until(began.Add(time.Duration(i) * period)))
+			assert.NoError(b, errorOf(s.Since(b.Context(), cursors[i])))
+		})
+		b.ReportMetric((s.processorSeconds()-before)/(count*period).Seconds(), "cores")
+	}
+}
+
+func (s *scene) processorSeconds() (seconds float64) {
+	info := s.admin.InfoMap(s.t.Context(), "cpu")
+	for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
+		part, err := strconv.ParseFloat(info.Item("CPU", field), 64)
+		require.NoError(s.t, err)
+		seconds += part
+	}
+	return seconds
 }

@@ -21,7 +21,7 @@ var (
 	only       = flag.String("topology", "", "reshard, snapshot, sentinel or cluster; the default is all")
 	operations = flag.Int("operations", 20_000, "the least number of client operations, shared between the topologies")
 	clients    = flag.Int("clients", 24, "the clients that run at once in each topology")
-	slack      = flag.Duration("slack", 5*time.Second, "added to the 15 s that a client may wait, for a loaded machine")
+	slack      = flag.Duration("slack", 0, "added to the 15 s that a client may wait, for a loaded machine")
 )
 
 func TestMain(m *testing.M) {

@@ -48,6 +48,7 @@ type Reader struct {
 	held      bool   // the store is owed a Release
 	needsID   bool   // the client could not come back to this call if the connection ended now
 	behind    bool   // the stream went on past the last page
+	resting   bool   // the reads are as far apart as restingPoll
 	passed    int    // counts the messages that were written or reported lost
 
 	lastActive time.Time // when the stream last had a message or a running call
@@ -88,6 +89,9 @@ func (r *Reader) IsExhausted() bool { return r.exhausted }
 func (r *Reader) Close(ctx context.Context) {
 	if r.held {
 		r.held = false
+		if r.resting && time.Since(r.lastActive) > time.Minute {
+			_, _ = r.config.Log.Since(context.WithoutCancel(ctx), r.cursor) // the session's TTL runs from its last read
+		}
 		_ = r.config.Log.Release(context.WithoutCancel(ctx), r.cursor) // if this fails, the hold lapses by itself
 	}
 	r.session.Streams.Unwatch(r.watcher)
@@ -149,7 +153,9 @@ func (r *Reader) untilPoll(page *store.Page) time.Duration {
 	if !page.Signalled || page.Leases > 0 { // nothing signals that a lease has lapsed
 		return min(r.config.Poll, cmp.Or(page.UntilLapse, r.config.Poll))
 	}
-	return r.config.IdlePoll/2 + rand.N(r.config.IdlePoll+1)
+	mean := r.config.idlePoll(r.session.Record().HasNegotiated())
+	r.resting = mean > r.config.IdlePoll
+	return mean/2 + rand.N(mean+1)
 }
 
 // step reads one page and writes it. It reports whether the connection stays open.

@@ -28,6 +28,8 @@ const (
 
 	// IdlePollInterval is the mean time between the reads of an idle stream whose store promises it a signal.
 	IdlePollInterval = 3 * time.Minute
+	// restingPoll takes its place once the session has initialized, and so has its full TTL.
+	restingPoll = 10 * time.Minute
 
 	leaseTTL = 6 * time.Second
 	// lapseGrace lets a live replica renew a lease that lapsed while the store was down.
@@ -51,6 +53,15 @@ type Config struct {
 
 	turns  turns
 	unread atomic.Int32 // counts the writers that wait for a client to read their responses
+}
+
+// idlePoll returns the mean time between the reads of an idle stream. If its replica
+// dies, the session's TTL runs from the last of them, so they stay a small part of it.
+func (c *Config) idlePoll(initialized bool) time.Duration {
+	if !initialized {
+		return c.IdlePoll
+	}
+	return max(c.IdlePoll, min(restingPoll, c.SessionTTL/12))
 }
 
 // holdTTL is the time by which a live holder reads again.
