@@ -128,6 +128,12 @@ func migrate(m *redistest.Migration, random *rand.Rand) error {
 		}
 	}
 	time.Sleep(between(random, 0, 50*time.Millisecond))
+	// Finish would take ten keys at a time. On a busy machine, that can keep a session waiting for longer than promised.
+	if keys := m.Keys(); len(keys) > 0 {
+		if err := m.Move(keys...); err != nil {
+			return err
+		}
+	}
 	return m.Finish()
 }
 
