@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcpsse/mcpsse/internal/testkit/issuertest"
+	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
 )
 
 // runPageTests runs a file of Node tests from the folder console. They share a browser, and start and stop their own servers.
@@ -37,7 +38,9 @@ func TestConsoleCallsTools(t *testing.T) { runPageTests(t, "calls.mjs") }
 
 func TestConsoleCutsAndResumes(t *testing.T) { runPageTests(t, "cuts.mjs") }
 
-func TestConsoleTellsOfAServerThatStops(t *testing.T) { runPageTests(t, "outages.mjs") }
+func TestConsoleTellsOfAServerThatStops(t *testing.T) {
+	runPageTests(t, "outages.mjs", "REDIS="+redistest.Start(t).URL())
+}
 
 func TestConsoleFollowsTasks(t *testing.T) {
 	runPageTests(t, "tasks.mjs", pagedServer(t), "SCRATCH="+t.TempDir())

@@ -38,6 +38,18 @@ for (const revision of withSessions) {
       assert.equal(await ui.result("echo"), "Hello");
     });
   }
+
+  pageTest("a session in Redis is resumed after a restart", { revision, args: ["-redis", process.env.REDIS] }, async (ui, server) => {
+    await ui.connect();
+    const session = await ui.page.textContent("#session");
+    await server.stop("SIGINT");
+    await ui.state("interrupted");
+    await server.start();
+    await ui.pressFor("Resume", "connected");
+    await ui.result("announce");
+    await ui.sees("#log tr.event", "notifications/tools/list_changed");
+    assert.equal(await ui.page.textContent("#session"), session);
+  });
 }
 
 for (const revision of generations) {

@@ -59,3 +59,21 @@ pageTest("a generation that the command lacks is refused in words", { revision: 
   await ui.sees("#problem", /2026-07-28/);
   await ui.state("not connected");
 });
+
+// An SDK refuses to serve a tool with a forbidden mark, so this test asks the page's module.
+pageTest("x-mcp-header marks are checked, and values are encoded as the specification shows", {}, async (ui) => {
+  const mark = (name, type = "string") => ({ type, "x-mcp-header": name });
+  const valid = { properties: { a: mark("A"), b: { properties: { c: mark("C", "integer") } }, d: mark("D"), e: mark("E"), f: mark("F") } };
+  const invalid = [{ a: mark("") }, { a: mark("a b") }, { a: mark("A", "number") }, { a: mark("A"), b: mark("a") }, { a: { items: mark("A") } }];
+  const values = { a: "Hello, 世界", b: { c: 42 }, d: "=?base64?literal?=", e: " padded ", f: null };
+  const seen = await ui.page.evaluate(async ([valid, invalid, values]) => {
+    const { argumentHeaders, hasValidMarks } = await import("/console/headers.js");
+    return [hasValidMarks(valid), invalid.filter((properties) => hasValidMarks({ properties })), argumentHeaders(valid, values)];
+  }, [valid, invalid, values]);
+  assert.deepEqual(seen, [true, [], {
+    "Mcp-Param-A": "=?base64?SGVsbG8sIOS4lueVjA==?=",
+    "Mcp-Param-C": "42",
+    "Mcp-Param-D": "=?base64?PT9iYXNlNjQ/bGl0ZXJhbD89?=",
+    "Mcp-Param-E": "=?base64?IHBhZGRlZCA=?=",
+  }]);
+});
