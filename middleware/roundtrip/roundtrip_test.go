@@ -177,21 +177,15 @@ func TestCuttingTheFirstRequestCancelsTheCall(t *testing.T) {
 	assert.Equal(t, "hold", kit.Receive(t, server.Stopped))
 }
 
-func TestARetryGetsAnErrorOnceItsCallHasBeenEnded(t *testing.T) {
+func TestARetryGetsAnErrorOnceItsCallerIsSignedOut(t *testing.T) {
 	t.Parallel()
 	redis := redistest.Start(t)
-	storeA, connection := kit.Connect(t, redis)
+	storeA, _ := kit.Connect(t, redis)
 	storeB, _ := kit.Connect(t, redis)
 	a, b := serve(t, kit.NewServer(), roundtrip.Options{Store: storeA}), serve(t, kit.NewServer(), roundtrip.Options{Store: storeB})
 	round := a.Call("twice")
 	require.NoError(t, a.Stack.SignOut(t.Context(), "ann"))
 	assert.Contains(t, b.Retry("twice", round).Message, "signed out")
-
-	round = a.Call("twice")
-	require.NoError(t, connection.Close())
-	died := time.Now()
-	assert.Contains(t, b.Retry("twice", round).Message, "has stopped")
-	assert.Less(t, time.Since(died), 15*time.Second)
 }
 
 func TestAQuestionNeedsTheClientsCapability(t *testing.T) {

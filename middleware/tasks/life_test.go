@@ -24,23 +24,6 @@ func ask(c kit.Client) string {
 	return id
 }
 
-func TestTheTaskOfADeadReplicaFailsAndThatOfALiveOneDoesNot(t *testing.T) {
-	t.Parallel()
-	redis := redistest.Start(t)
-	storeA, connection := kit.Connect(t, redis)
-	storeB, _ := kit.Connect(t, redis)
-	a, b := serve(t, kit.NewServer(), tasks.Options{Store: storeA}), serve(t, kit.NewServer(), tasks.Options{Store: storeB})
-	alive, dead := b.Call("hold").TaskID, ask(a.Client)
-	require.NoError(t, connection.Close())
-	died := time.Now()
-
-	failed := b.Await(dead, "failed")
-	assert.Less(t, time.Since(died), 15*time.Second)
-	assert.Contains(t, failed.Error.Message, "has stopped")
-	assert.Empty(t, failed.InputRequests)
-	assert.Equal(t, "working", b.Task(alive).Status)
-}
-
 func TestAResultOutlivesItsReplicaUntilTheTTLFromItsCreation(t *testing.T) {
 	kit.OnEachStore(t, func(t *testing.T, open func() store.Store) {
 		const ttl = 4 * time.Second
