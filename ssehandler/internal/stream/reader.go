@@ -221,6 +221,7 @@ func (r *Reader) flush(now time.Time, pause time.Duration) bool {
 
 // handleReadError reports whether the connection stays open, as it does through an outage of the store.
 func (r *Reader) handleReadError(err error, mustLeave bool) (open bool) {
+	r.needsID = r.needsID || r.Source != nil && r.cursor.Seq == 0 // the call's POST has had no event yet
 	switch {
 	case errors.Is(err, store.ErrNoStream) && r.Source != nil:
 		// The store has lost the stream, but the calls' own POST can still be answered.
