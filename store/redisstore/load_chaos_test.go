@@ -126,23 +126,36 @@ const idleStreams = 3000
 func TestIdleStreamsCostLittleAfterAPause(t *testing.T) {
 	t.Parallel()
 	const formerRate = 639.0 // scripts a second, when each stream read every five seconds
-	assert.Less(t, slices.Max(idleRates(t, ssehandler.Options{})), formerRate/20)
+	scripts, _ := idleRates(t, ssehandler.Options{})
+	assert.Less(t, slices.Max(scripts), formerRate/20)
 }
 
-// With these TTLs a stream reads every 40 s on average.
+// With these TTLs a stream reads every 40 s on average. Only the reads count, since the sweep comes round meanwhile.
 func TestIdleStreamsStayOutOfStepAfterAPause(t *testing.T) {
 	t.Parallel()
 	const meanRate = idleStreams / 40.0
-	most := slices.Max(idleRates(t, ssehandler.Options{SessionTTL: 8 * time.Minute, UninitializedTTL: 80 * time.Second}))
-	assert.Greater(t, most, meanRate/2)
-	assert.Less(t, most, 2*meanRate)
+	_, reads := idleRates(t, ssehandler.Options{SessionTTL: 8 * time.Minute, UninitializedTTL: 80 * time.Second})
+	assert.Greater(t, slices.Max(reads), meanRate/2)
+	assert.Less(t, slices.Max(reads), 2*meanRate)
 }
 
-// idleRates opens streams, pauses Redis, and then returns its scripts a second for every five seconds.
-func idleRates(t *testing.T, options ssehandler.Options) (rates []float64) {
+// readCounter is a store that counts its reads.
+type readCounter struct {
+	*redisstore.Store
+	reads atomic.Int64
+}
+
+func (s *readCounter) Since(ctx context.Context, cursor store.Cursor) (store.Page, error) {
+	s.reads.Add(1)
+	return s.Store.Since(ctx, cursor)
+}
+
+// idleRates opens streams, pauses Redis, and then returns the scripts and the reads a second, for every five seconds.
+func idleRates(t *testing.T, options ssehandler.Options) (scripts, reads []float64) {
 	const window = 5 * time.Second
 	s := newScene(t)
-	options.Store, options.Logger = open(t, s.server.Client(t), redisstore.Options{}), slog.New(slog.DiscardHandler)
+	counter := &readCounter{Store: open(t, s.server.Client(t), redisstore.Options{})}
+	options.Store, options.Logger = counter, slog.New(slog.DiscardHandler)
 	stack, err := ssehandler.New(backend.HandlerFunc(handle), options)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, stack.Shutdown(context.Background())) })
@@ -178,12 +191,14 @@ func idleRates(t *testing.T, options ssehandler.Options) (rates []float64) {
 
 	last, ticker := s.usage(), time.NewTicker(window)
 	defer ticker.Stop()
-	for range 7 { // ends before UninitializedTTL, when the sweep looks once at each new session
+	counter.reads.Store(0)
+	for range 7 {
 		<-ticker.C
 		now := s.usage()
-		rates, last = append(rates, (now.scripts-last.scripts)/window.Seconds()), now
+		scripts, last = append(scripts, (now.scripts-last.scripts)/window.Seconds()), now
+		reads = append(reads, float64(counter.reads.Swap(0))/window.Seconds())
 	}
-	t.Logf("scripts a second, by %v: %.0f", window, rates)
+	t.Logf("by %v, scripts a second: %.0f; reads: %.0f", window, scripts, reads)
 	assert.EqualValues(t, idleStreams, open.Load())
-	return rates
+	return scripts, reads
 }
