@@ -86,6 +86,7 @@ func (c *call) serve(sdk context.Context, method string, req mcp.Request, next m
 	if err := c.ctx.Err(); err != nil {
 		return nil, err // cancelled while it waited behind a notification
 	}
+	growStack(0)
 	var ctx context.Context = &callContext{Context: c.ctx, sdk: context.WithValue(context.WithoutCancel(sdk), callKey{}, c)}
 	if deadline, ok := sdk.Deadline(); ok { // set by a middleware that was added after this one
 		var cancel context.CancelFunc
@@ -115,4 +116,14 @@ func (c *callContext) Value(key any) any {
 		return value
 	}
 	return c.Context.Value(key)
+}
+
+// growStack makes the runtime grow this goroutine's stack to 8 KiB now. The SDK starts a goroutine
+// for each call, which soon needs that much, and growing costs more the more frames there are to move.
+// That is about a tenth of a small call. The argument only keeps the compiler from removing the array.
+//
+//go:noinline
+func growStack(index int) byte {
+	var frame [3 << 10]byte
+	return frame[index]
 }
