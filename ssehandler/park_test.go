@@ -19,6 +19,7 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/ssehandler"
+	"github.com/mcpsse/mcpsse/store"
 )
 
 // parking returns a setup that parks streams, behind front if that is not nil, and the count of its running handlers.
@@ -173,4 +174,39 @@ func TestAStreamThatCannotBeParkedStaysInItsHandler(t *testing.T) {
 			})
 		})
 	}
+}
+
+// panickingStore panics at each read and release once it is broken.
+type panickingStore struct {
+	*store.Memory
+	broken *atomic.Bool
+}
+
+func (s panickingStore) Since(ctx context.Context, cursor store.Cursor) (store.Page, error) {
+	if s.broken.Load() {
+		panic("in Since")
+	}
+	return s.Memory.Since(ctx, cursor)
+}
+
+func (s panickingStore) Release(context.Context, store.Cursor) error { panic("in Release") }
+
+func TestAStoreThatPanicsEndsAParkedStreamAndNothingElse(t *testing.T) {
+	t.Parallel()
+	s, _ := parking(nil)
+	broken := &atomic.Bool{}
+	s.Store = func() store.Store {
+		memory, _ := store.NewMemory(store.MemoryOptions{}) // the defaults are valid
+		return panickingStore{memory, broken}
+	}
+	simulate(t, s, func(t *testing.T, c *cluster) {
+		session, stream := c.a.client.GetFirst()
+		synctest.Wait()
+		broken.Store(true)
+		c.a.send(t, session, "hello")
+		streamEnds(t, stream)
+		require.NoError(t, c.a.Shutdown(t.Context()))
+		assert.Contains(t, c.logs(), "in Since")
+		assert.Contains(t, c.logs(), "in Release")
+	})
 }

@@ -3,9 +3,12 @@ package redisstore_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -98,4 +101,51 @@ func TestALongRequestIDTakesNoRoomInItsLease(t *testing.T) {
 	assert.Less(t, r.admin.MemoryUsage(t.Context(), "mcpsse:{"+session.SessionID()+"}:l").Val(), int64(1<<10))
 	r.finish <- struct{}{}
 	assert.Equal(t, id, string(stream.Reply().ID))
+}
+
+func TestACallThatHasRoomDoesNotWaitBehindOneThatHasNone(t *testing.T) {
+	t.Parallel()
+	const mib = 1 << 20
+	client := newScene(t).admin
+	shared := &roomWatcher{Store: open(t, client, redisstore.Options{MaxSessionBytes: 32 * mib, Timeout: mcptest.Patience})}
+	handler, err := ssehandler.New(backend.HandlerFunc(func(_ context.Context, req *backend.Request) (json.RawMessage, error) {
+		var params struct{ Size int }
+		err := json.Unmarshal(req.Params, &params)
+		return json.RawMessage(`{"text":"` + strings.Repeat("x", params.Size) + `"}`), err
+	}), ssehandler.Options{Store: shared, WriteTimeout: time.Hour, Logger: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	server := httptest.NewServer(handler)
+	t.Cleanup(func() {
+		require.NoError(t, handler.Shutdown(context.Background()))
+		server.Close()
+	})
+	session := mcptest.NewClient(t, server.URL).Session("2025-06-18").With("Accept", "text/event-stream")
+	call := func(size int) *mcptest.Response {
+		return session.Post(mcptest.Request("1", "result", fmt.Sprintf(`{"size":%d}`, size)))
+	}
+
+	stalled := call(24 * mib)
+	require.Eventually(t, func() bool { return shared.stored.Load() >= 24*mib }, mcptest.Patience, time.Millisecond)
+	waiting := call(12 * mib)
+	require.Eventually(t, shared.refused.Load, mcptest.Patience, time.Millisecond)
+	assert.Nil(t, call(mib).Reply().Error)
+	stalled.Cut()
+	assert.Nil(t, waiting.Reply().Error)
+}
+
+// roomWatcher passes everything to its store, and notes what becomes of the appends.
+type roomWatcher struct {
+	store.Store
+	stored  atomic.Int64
+	refused atomic.Bool // it has returned ErrNoRoom
+}
+
+func (w *roomWatcher) Append(ctx context.Context, id store.StreamID, batch store.Batch) (store.Receipt, error) {
+	receipt, err := w.Store.Append(ctx, id, batch)
+	if errors.Is(err, store.ErrNoRoom) {
+		w.refused.Store(true)
+	} else if err == nil && len(batch.Events) > 0 {
+		w.stored.Add(int64(batch.Room))
+	}
+	return receipt, err
 }

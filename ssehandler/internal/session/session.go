@@ -235,7 +235,7 @@ func (s *Session) releaseUnless(keep func() bool, detach func(backend.Session)) 
 // was lost, and releases a session that has moved to other replicas.
 func (s *Session) check() {
 	if calls := s.Calls(); slices.ContainsFunc(calls, Call.IsAwaited) {
-		s.touch()
+		s.Touch()
 	} else if len(calls) > 0 || s.Streams.isEmpty() { // a stream's reader notices changes itself
 		s.Refresh()
 	}

@@ -17,8 +17,8 @@ func (s *Session) Record() *Record { return s.record.Load() }
 // Refresh reads the record again. That does not count as use of the session.
 func (s *Session) Refresh() { s.HandleStoreError(s.load(s.registry.Replica.Context())) }
 
-// touch is Refresh as a use.
-func (s *Session) touch() {
+// Touch is Refresh as a use, which renews the TTL.
+func (s *Session) Touch() {
 	stored, err := s.registry.Store.Touch(s.registry.Replica.Context(), s.id, s.owner)
 	if err == nil {
 		err = s.adopt(stored)

@@ -16,10 +16,11 @@ type owedCalls struct {
 	rolledBack bool // the store may have lost some of them
 }
 
-// update takes a page. At the end of the stream, it returns the leases that a rollback has taken.
+// update takes a page. Once the reader has caught up, it returns the leases that a rollback has taken.
 // It returns them with every such page until rolledBack is cleared.
 func (o *owedCalls) update(page *store.Page) (lost []store.Lease) {
-	if o.rolledBack = o.rolledBack || page.RolledBack; !o.rolledBack && !page.More {
+	o.rolledBack = o.rolledBack || page.RolledBack
+	if !o.rolledBack && !page.More {
 		o.leases = page.Open
 		return nil
 	}

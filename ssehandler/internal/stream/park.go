@@ -11,7 +11,7 @@ import (
 	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
 )
 
-// lastWriteTime is how long a stalled write of a parked reader may outlast the replica.
+// lastWriteTime is how long the connection of a parked reader may outlast the replica.
 const lastWriteTime = 500 * time.Millisecond
 
 // parkedReader is a reader that has left its handler, and with that net/http's two goroutines
@@ -20,7 +20,7 @@ const lastWriteTime = 500 * time.Millisecond
 type parkedReader struct {
 	reader *Reader
 	socket net.Conn
-	// wakes counts those that run has yet to deal with. It never returns to zero once the reader has closed.
+	// wakes counts the pending wake-ups. It never returns to zero once the reader has closed.
 	wakes atomic.Int64
 	gone  atomic.Bool // the client has hung up
 }
@@ -60,8 +60,9 @@ func (p *parkedReader) awaitHangUp() {
 func (p *parkedReader) wake() {
 	if p.wakes.Add(1) == 1 {
 		go p.run()
-	} else if p.reader.config.Replica.Reached(lifecycle.Retired) {
-		_ = p.socket.SetWriteDeadline(time.Now().Add(lastWriteTime)) // closing the HTTP server would not end this write
+	}
+	if p.reader.config.Replica.Reached(lifecycle.Retired) { // closing the HTTP server would not end a stalled write
+		time.AfterFunc(lastWriteTime, func() { _ = p.socket.Close() })
 	}
 }
 
@@ -71,7 +72,7 @@ func (p *parkedReader) run() {
 		open := false // stands if the store panics
 		r.config.Observer.Guard("a parked stream", func() { open = !p.gone.Load() && r.readOrKeepAlive() })
 		if !open {
-			r.disconnect()
+			r.config.Observer.Guard("a parked stream", r.disconnect)
 			r.config.Replica.EndWork()
 			return
 		}

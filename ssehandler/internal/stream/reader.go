@@ -48,7 +48,7 @@ type Reader struct {
 	held      bool   // the store is owed a Release
 	needsID   bool   // the client could not come back to this call if the connection ended now
 	behind    bool   // the stream went on past the last page
-	resting   bool   // the reads are as far apart as restingPoll
+	resting   bool   // the reads have at some time been further apart than IdlePoll
 	passed    int    // counts the messages that were written or reported lost
 
 	lastActive time.Time // when the stream last had a message or a running call
@@ -85,16 +85,17 @@ func Claim(ctx context.Context, config *Config, s *session.Session, name string,
 // IsExhausted reports whether the stream is finished and its client has had all of it.
 func (r *Reader) IsExhausted() bool { return r.exhausted }
 
-// Close gives up the hold, which would make calls wait for a reader that is gone.
+// Close gives up the hold, which would make calls wait for a reader that is gone. A session's
+// TTL runs from its last use, so Close renews it if the last read may have been long ago.
 func (r *Reader) Close(ctx context.Context) {
+	defer r.session.Streams.Unwatch(r.watcher)
 	if r.held {
 		r.held = false
 		if r.resting && time.Since(r.lastActive) > time.Minute {
-			_, _ = r.config.Log.Since(context.WithoutCancel(ctx), r.cursor) // the session's TTL runs from its last read
+			r.session.Touch()
 		}
 		_ = r.config.Log.Release(context.WithoutCancel(ctx), r.cursor) // if this fails, the hold lapses by itself
 	}
-	r.session.Streams.Unwatch(r.watcher)
 }
 
 func (r *Reader) isListening() bool { return r.cursor.Stream.Name == session.Listening }
@@ -132,9 +133,9 @@ func (r *Reader) connect(w http.ResponseWriter, req *http.Request, stopping <-ch
 }
 
 func (r *Reader) disconnect() {
+	defer r.conn.Close()
 	r.timer.Stop()
 	r.Close(r.conn.ctx)
-	r.conn.Close()
 }
 
 // readOrKeepAlive spares the store a read when only a keep-alive is due. It reports whether the connection stays open.
@@ -154,7 +155,7 @@ func (r *Reader) untilPoll(page *store.Page) time.Duration {
 		return min(r.config.Poll, cmp.Or(page.UntilLapse, r.config.Poll))
 	}
 	mean := r.config.idlePoll(r.session.Record().HasNegotiated())
-	r.resting = mean > r.config.IdlePoll
+	r.resting = r.resting || mean > r.config.IdlePoll
 	return mean/2 + rand.N(mean+1)
 }
 

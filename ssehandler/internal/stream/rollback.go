@@ -19,7 +19,7 @@ const (
 	confirmDelay = 6 * time.Second
 	// absenceWindow is how long the writer of a response that no client has read goes on asking whether it is still stored.
 	absenceWindow = 5 * time.Minute
-	// maxUnread is about how many writers on a replica do so at a time.
+	// maxUnread is about how many writers on a replica may be asking after unread responses at a time.
 	maxUnread = 10_000
 	// repeatWindow is how long after a rollback a call that has had its response may be given another.
 	repeatWindow = 30 * time.Second

@@ -28,26 +28,10 @@ func size(events [][]byte) (bytes int) {
 	return bytes
 }
 
-// tryInTurn is try, but waits for room. Of a session's writers on this replica only
-// one at a time asks the store for it, and without sending its events.
-func (w *Writer) tryInTurn(batch store.Batch) (store.Receipt, error) {
-	if batch.Room < largeBatch {
-		if receipt, err := w.try(batch); !errors.Is(err, store.ErrNoRoom) {
-			return receipt, err
-		}
-	}
-	end, waited := w.config.turns.take(w.session.ID())
-	defer end()
-	ask := waited || batch.Room < largeBatch
-	for pause := time.Millisecond; ; pause, ask = min(2*pause, maxLagPause), true {
-		var receipt store.Receipt
-		var err error
-		if ask {
-			_, err = w.try(store.Batch{Lease: batch.Lease, Room: batch.Room})
-		}
-		if err == nil {
-			receipt, err = w.try(batch)
-		}
+// tryUntilRoom appends a batch, and polls for as long as the session has no room for it.
+func (w *Writer) tryUntilRoom(batch store.Batch) (store.Receipt, error) {
+	for pause, refused := time.Millisecond, false; ; pause, refused = min(2*pause, maxLagPause), true {
+		receipt, err := w.tryIfRoom(batch, refused)
 		if !errors.Is(err, store.ErrNoRoom) {
 			return receipt, err
 		}
@@ -55,6 +39,22 @@ func (w *Writer) tryInTurn(batch store.Batch) (store.Receipt, error) {
 			return receipt, w.config.Replica.Context().Err()
 		}
 	}
+}
+
+// tryIfRoom appends once. If room is in doubt, it first asks for it without sending the events.
+// A session's large batches take turns on this replica, so that they do not fill the store's buffers together.
+func (w *Writer) tryIfRoom(batch store.Batch, inDoubt bool) (store.Receipt, error) {
+	if batch.Room >= largeBatch {
+		end, waited := w.config.turns.take(w.session.ID())
+		defer end()
+		inDoubt = inDoubt || waited
+	}
+	if inDoubt {
+		if receipt, err := w.try(store.Batch{Lease: batch.Lease, Room: batch.Room}); err != nil {
+			return receipt, err
+		}
+	}
+	return w.try(batch)
 }
 
 // appendSmaller is Append for a batch that is too large. Among responses the largest

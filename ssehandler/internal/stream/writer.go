@@ -70,7 +70,7 @@ func (w *Writer) append(batch store.Batch) bool {
 		defer w.renewMeanwhile()()
 	}
 	for began := time.Now(); ; {
-		receipt, err := w.tryInTurn(batch)
+		receipt, err := w.tryUntilRoom(batch)
 		if err == nil {
 			w.lagging, w.mark = receipt.Lagging, receipt.Mark
 			if batch.Final && len(batch.Events) > 0 {
