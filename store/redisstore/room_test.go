@@ -106,12 +106,22 @@ func TestALongRequestIDTakesNoRoomInItsLease(t *testing.T) {
 func TestACallThatHasRoomDoesNotWaitBehindOneThatHasNone(t *testing.T) {
 	t.Parallel()
 	const mib = 1 << 20
-	client := newScene(t).admin
+	client, finish := newScene(t).admin, make(chan struct{})
+	defer close(finish)
 	shared := &roomWatcher{Store: open(t, client, redisstore.Options{MaxSessionBytes: 32 * mib, Timeout: mcptest.Patience})}
-	handler, err := ssehandler.New(backend.HandlerFunc(func(_ context.Context, req *backend.Request) (json.RawMessage, error) {
+	handler, err := ssehandler.New(backend.HandlerFunc(func(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
 		var params struct{ Size int }
 		err := json.Unmarshal(req.Params, &params)
-		return json.RawMessage(`{"text":"` + strings.Repeat("x", params.Size) + `"}`), err
+		text := json.RawMessage(`{"text":"` + strings.Repeat("x", params.Size) + `"}`)
+		if req.Method == "notify" { // a stream that is finished could be evicted as soon as its reader had it in hand
+			err = req.Notify(ctx, "large", text)
+			select {
+			case <-finish:
+			case <-ctx.Done():
+			}
+			return nil, err
+		}
+		return text, err
 	}), ssehandler.Options{Store: shared, WriteTimeout: time.Hour, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	server := httptest.NewServer(handler)
@@ -120,15 +130,15 @@ func TestACallThatHasRoomDoesNotWaitBehindOneThatHasNone(t *testing.T) {
 		server.Close()
 	})
 	session := mcptest.NewClient(t, server.URL).Session("2025-06-18").With("Accept", "text/event-stream")
-	call := func(size int) *mcptest.Response {
-		return session.Post(mcptest.Request("1", "result", fmt.Sprintf(`{"size":%d}`, size)))
+	call := func(method string, size int) *mcptest.Response {
+		return session.Post(mcptest.Request("1", method, fmt.Sprintf(`{"size":%d}`, size)))
 	}
 
-	stalled := call(24 * mib)
+	stalled := call("notify", 24*mib)
 	require.Eventually(t, func() bool { return shared.stored.Load() >= 24*mib }, mcptest.Patience, time.Millisecond)
-	waiting := call(12 * mib)
+	waiting := call("result", 12*mib)
 	require.Eventually(t, shared.refused.Load, mcptest.Patience, time.Millisecond)
-	assert.Nil(t, call(mib).Reply().Error)
+	assert.Nil(t, call("result", mib).Reply().Error)
 	stalled.Cut()
 	assert.Nil(t, waiting.Reply().Error)
 }
