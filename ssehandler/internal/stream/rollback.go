@@ -39,19 +39,8 @@ func confirmLater(log store.Log, s *session.Session, stream store.StreamID, leas
 	if mark == "" {
 		return
 	}
-	var confirm func()
-	confirm = func() {
-		if s.IsReleased() {
-			return
-		}
-		switch _, err := log.Append(s.Context(), stream, store.Batch{Lease: lease, Mark: mark}); {
-		case errors.Is(err, store.ErrRolledBack):
-			repair()
-		case err != nil && !isGone(err):
-			time.AfterFunc(2*RetryPause, confirm)
-		}
-	}
-	time.AfterFunc(confirmDelay, confirm)
+	c := &confirmation{log: log, session: s, stream: stream, batch: store.Batch{Lease: lease, Mark: mark}, repair: repair}
+	time.AfterFunc(confirmDelay, c.ask)
 }
 
 // confirmUntilRead is confirmLater for the responses on a listening stream, where an event id names no call.
@@ -60,26 +49,43 @@ func (w *Writer) confirmUntilRead() {
 	if w.mark == "" {
 		return
 	}
+	c := &confirmation{log: w.config.Log, session: w.session, stream: w.stream, batch: store.Batch{Mark: w.mark}, repair: w.failLostResponses}
 	ended, unread := time.Now(), &w.config.unread
-	var confirm func()
-	confirm = func() {
-		if w.session.IsReleased() {
-			return
-		}
-		switch receipt, err := w.config.Log.Append(w.session.Context(), w.stream, store.Batch{Mark: w.mark}); {
-		case errors.Is(err, store.ErrRolledBack):
-			w.failLostResponses()
-		case err != nil && !isGone(err):
-			time.AfterFunc(2*RetryPause, confirm)
-		case receipt.Unread && time.Since(ended) < absenceWindow && unread.Load() < maxUnread:
+	c.onUnread = func() {
+		if time.Since(ended) < absenceWindow && unread.Load() < maxUnread {
 			unread.Add(1)
 			time.AfterFunc(confirmDelay, func() {
 				unread.Add(-1)
-				confirm()
+				c.ask()
 			})
 		}
 	}
-	time.AfterFunc(confirmDelay, confirm)
+	time.AfterFunc(confirmDelay, c.ask)
+}
+
+// confirmation asks the store whether it still has the writes that a mark stands for.
+type confirmation struct {
+	log      store.Log
+	session  *session.Session
+	stream   store.StreamID
+	batch    store.Batch // has the mark, and no events
+	repair   func()      // is called if the writes are lost
+	onUnread func()      // if set, is called if they are stored but the stream has unread events
+}
+
+// ask tries again for as long as the store is down.
+func (c *confirmation) ask() {
+	if c.session.IsReleased() {
+		return
+	}
+	switch receipt, err := c.log.Append(c.session.Context(), c.stream, c.batch); {
+	case errors.Is(err, store.ErrRolledBack):
+		c.repair()
+	case err != nil && !isGone(err):
+		time.AfterFunc(2*RetryPause, c.ask)
+	case receipt.Unread && c.onUnread != nil:
+		c.onUnread()
+	}
 }
 
 // isGone reports whether the store says that a lease, its stream or its session is no more.
