@@ -35,6 +35,7 @@ func TestHooksHearOfEachSessionAndStreamOnce(t *testing.T) {
 		}
 		require.Equal(t, http.StatusNoContent, session.Do(http.MethodDelete, "").StatusCode)
 		resumed.Text()
+		synctest.Wait() // the client of a parked stream sees its end before the hooks do
 
 		streams := func(hook string) (infos []backend.StreamInfo) {
 			for _, call := range c.fired(hook) {
