@@ -10,6 +10,7 @@ import (
 // Hooks hear of sessions, streams, messages and refusals. Any of them may be nil.
 // They must be quick, and a panic is logged. Unless a hook says otherwise, it runs
 // on the goroutine that serves the client, with the context of that request.
+// They are called concurrently, and that context may have ended.
 type Hooks struct {
 	// SessionOpened fires once a session exists: after a successful initialize,
 	// or at the GET that opens an HTTP+SSE session.
@@ -25,6 +26,8 @@ type Hooks struct {
 	EventsReplayed func(ctx context.Context, stream StreamInfo, n int)
 	// EventsLost fires when n events were dropped, for a limit or because the session ended, before the client had them.
 	// It also fires, with n of 1, for a stream whose store may have lost writes.
+	// Priming events count. For a subscriptions/listen that ends for a slow client, it runs on another
+	// goroutine, with that call's values.
 	EventsLost func(ctx context.Context, stream StreamInfo, n int)
 	// MessageSent fires once for each message that is handed to the transport for a
 	// client, however often it is then replayed or copied. It runs on the sender's

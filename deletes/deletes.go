@@ -33,6 +33,9 @@ type Options struct {
 //
 // Other methods go to the next handler. Those that MCP does not use go with the
 // response header "Allow: DELETE" set, for that handler to complete in its 405.
+//
+// The id comes from Mcp-Session-Id or ?sessionId=. None, or two different ones, get 400. The client
+// never sees the text of a terminator's error.
 func New(terminate Terminator, options Options) (func(http.Handler) http.Handler, error) {
 	if terminate == nil {
 		return nil, errors.New("deletes: the Terminator is nil: pass the function that ends a session")

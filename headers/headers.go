@@ -1,6 +1,3 @@
-// Package headers checks the HTTP headers of an MCP request, alone and against
-// its body. It is lenient where the meaning is plain, and strict where two
-// readers of one request, such as a gateway and a server, could disagree.
 package headers
 
 import (
@@ -39,6 +36,7 @@ type Options struct {
 	MaxBodyBytes int
 
 	// BodyTimeout bounds the time that the body takes to arrive. The default is 60 s.
+	// A shorter ReadTimeout of the [http.Server] still applies.
 	BodyTimeout time.Duration
 
 	// MaxDepth bounds the nesting of the body's JSON. The default is 1,000, the most 9,999.
@@ -57,6 +55,8 @@ const defaultMaxHeaderBytes = 64 << 10
 // JSON-RPC error, and lets other methods through. It reads the body of a POST,
 // so it belongs behind authentication. The next handler can still read all of
 // it, inflated and in plain UTF-8.
+// A byte order mark is dropped, and UTF-16 needs one. Content-Length, Content-Encoding and the
+// charset are made to match.
 func New(options Options) (func(http.Handler) http.Handler, error) {
 	rules, err := newRules(options)
 	if err != nil {

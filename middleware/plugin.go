@@ -26,9 +26,14 @@ type Plugin struct {
 	// Name is unique in its stack.
 	Name string
 	// Middleware sees each HTTP request.
+	// It should read a body with [Messages]: ahead of headers, the raw one may be gzip or UTF-16. If it
+	// reads r.Body itself, it must refuse what it cannot parse and put the body back, or the core
+	// answers 500. The response writer is a wrapper; [http.ResponseController] reaches the server's
+	// own.
 	Middleware func(http.Handler) http.Handler
 	// Wrap sees each request and notification on its way to the backend.
 	// Wrappers nest in the same order as middlewares.
+	// A subscription or log level that a wrapper answers itself is not recorded in the session.
 	Wrap func(backend.Handler) backend.Handler
 	// Hooks are called beside those of all other plugins.
 	Hooks backend.Hooks

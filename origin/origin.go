@@ -16,6 +16,7 @@ import (
 
 // Options configure [New]. The zero value admits clients that are not browsers,
 // and pages served from localhost or a loopback address.
+// Case and default ports do not matter, and "*.example.com" does not cover example.com.
 type Options struct {
 	// AllowedOrigins replaces the default of loopback origins. An entry is an
 	// origin of any scheme ("https://app.example.com", "chrome-extension://abc"),
@@ -45,6 +46,11 @@ type Options struct {
 // New returns a middleware that refuses a foreign Origin or Host with 403, on
 // every method. It answers preflights itself and reads no body, so it belongs
 // in front of authentication.
+//
+// A preflight gets 204, which may be cached for 10 minutes. It allows GET, POST, DELETE, HEAD, PUT
+// and PATCH, and every header that it asks for. Pages can read Mcp-Session-Id,
+// MCP-Protocol-Version, WWW-Authenticate and Retry-After, also on later handlers' errors. Two
+// different origins are refused, and so is Sec-Fetch-Site: cross-site without an origin.
 func New(options Options) (func(http.Handler) http.Handler, error) {
 	policy, err := newPolicy(options)
 	if err != nil {

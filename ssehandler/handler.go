@@ -1,9 +1,3 @@
-// Package ssehandler is the core of the transport: one [http.Handler] that
-// serves HTTP+SSE (2024-11-05), Streamable HTTP (2025-03-26 to 2025-11-25) and
-// stateless (2026-07-28) clients, with streams that resume on any replica.
-//
-// It checks no Origin and answers DELETE with 405. Package middleware puts it
-// behind the middlewares that do, and is what most programs should use.
 package ssehandler
 
 import (
@@ -189,6 +183,9 @@ func (h *Handler) Ready(ctx context.Context) error {
 // Drain sends listening clients to other replicas: their streams end with a retry
 // hint, and so do any that open here later. Calls are still served. It lets a
 // rolling restart empty its connections before [http.Server.Shutdown] closes them.
+//
+// An HTTP+SSE stream ends once this replica's calls have answered on it. A new subscriptions/listen
+// is not served.
 func (h *Handler) Drain() {
 	h.replica.Advance(lifecycle.Draining)
 	h.stops.stopAll()

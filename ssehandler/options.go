@@ -45,6 +45,9 @@ type Options struct {
 	// hosts and platforms with their own session ids. Initialize gives no id, any id
 	// is ignored, GET and DELETE get 405, and no request uses the store. A call then
 	// ends with its connection, and cannot make requests to the client.
+	// A request without MCP-Protocol-Version counts as 2025-03-26. The backend sees a one-call session
+	// with no client capabilities and the log level info. A Store, if set, carries Broadcast to other
+	// instances.
 	Sessionless bool
 	// DisableHTTPSSE answers a GET that names no session with 405, where it would
 	// open an HTTP+SSE session.
@@ -56,11 +59,15 @@ type Options struct {
 	// Endpoint is the path or URL to which HTTP+SSE clients are told to POST. Set it
 	// behind a proxy that rewrites paths. The default is the path of their GET.
 	// The query of their GET is added to either.
+	// Behind [http.StripPrefix], the default keeps the prefix.
 	Endpoint string
 
 	// Advertise is the address at which other replicas reach this one, such as
 	// "http://10.0.0.5:8081". They forward to it the requests of the sessions that a
 	// [backend.Pinner] has here, with their path unchanged. Other backends need none.
+	// A request is authenticated on both replicas, but headers and later plugins run only at the
+	// session's home. The address comes from the store, never from a client. If the home has none, or
+	// cannot be reached, the client gets 503.
 	Advertise string
 
 	// KeepAlive is the silence after which a stream gets a comment. The default is 30 seconds.
@@ -70,17 +77,22 @@ type Options struct {
 	IdleTimeout time.Duration
 	// CloseIdleInitialized applies IdleTimeout to sessions that have initialized
 	// too. They are spared by default, since go-sdk's clients do not survive it.
+	// A Streamable session's calls then count only on the replica that holds the stream.
 	CloseIdleInitialized bool
 	// ParkIdleStreams takes the connection of a session's listening stream from net/http
 	// once the stream is quiet, which frees most of its memory. Its handler returns
 	// then, and outer middlewares see no later write. It applies to HTTP/1.1, where the
 	// response can be hijacked. Only [Handler.Shutdown] waits for a parked stream.
+	// The response says "Connection: close", because net/http takes no connection back. That header
+	// goes out before parking is tried. A forwarded stream is parked only at its home.
 	ParkIdleStreams bool
 	// Retry is how long clients are told to wait before they reconnect. Zero or
 	// less means 5 seconds.
 	Retry time.Duration
 	// WriteTimeout drops a connection on which one write has stalled for so long.
 	// It replaces that of the [http.Server]. The default is 30 seconds.
+	// On HTTP/2 it resets one stream; a stalled socket needs HTTP2Config.WriteByteTimeout. A call that
+	// waits for a slow client goes on once one write has taken 10 seconds more than this.
 	WriteTimeout time.Duration
 	// CallTimeout fails a call that has run for so long with the JSON-RPC error -31408,
 	// and ends its context. It spares subscriptions/listen. A backend that ignores its
@@ -88,6 +100,8 @@ type Options struct {
 	CallTimeout time.Duration
 	// SessionTTL ends a session that has had no request and no open stream for so
 	// long. The default is 2 hours.
+	// An idle stream on Redis renews it about every 10 minutes (more often for a shorter TTL) and at
+	// its end. If its replica is killed, the TTL runs from a use up to 15 minutes old.
 	SessionTTL time.Duration
 	// UninitializedTTL is SessionTTL until initialize has succeeded. The default
 	// is 5 minutes, or SessionTTL if that is less.
@@ -99,12 +113,15 @@ type Options struct {
 	// A new one ends the least recently used that has no running call, or else gets 429.
 	// It spares anonymous callers, and needs a Store that is a [store.OwnerIndex], to which
 	// a call then makes two more round trips. The default is no bound.
+	// A failed initialize evicts nothing. The calls of a dead replica protect their sessions for 15
+	// seconds.
 	MaxOwnerSessions int
 	// MaxSessionCalls bounds one session's running calls on one replica (429). Its
 	// notifications being handled are counted separately. The default is 256.
 	MaxSessionCalls int
 	// MaxStatelessCalls bounds this replica's running calls that have no session
 	// (503). Such notifications are counted separately. The default is 50,000.
+	// A subscriptions/listen counts as a call.
 	MaxStatelessCalls int
 	// MaxRecordBytes bounds what is stored of a session, which is mostly its
 	// initialize params and subscriptions (413). The default is 256 KiB.
@@ -119,6 +136,16 @@ type Options struct {
 	// three seconds, and then gets 503. The process needs several times as much, for
 	// the backend's copies and the garbage collector. The default is 14 times
 	// MaxBodyBytes and at least 224 MiB; the least is twice MaxBodyBytes.
+	//
+	// Requests over 64 KiB may take 3/4 of it, and 5/8 for one session or caller. Smaller ones wait
+	// when their session or caller holds 3/4, or when it is full and their tool or method holds 1/16.
+	// Small answers, cancellations and pings never wait. Anonymous stateless calls have no share of
+	// their own. Results are never dropped, so they can pass the limit; at twice the limit every call
+	// waits.
+	//
+	// A call counts as the larger of its body and its result, and in a session as 8 KiB more. A body
+	// takes its declared length once 72 KiB have come. One without a length takes MaxBodyBytes from 256
+	// KiB on, until it has been read. A stalled upload keeps its room until BodyTimeout.
 	MaxHeldBytes int
 	// MaxBodyBytes bounds a request body (413). The default is 16 MiB.
 	MaxBodyBytes int

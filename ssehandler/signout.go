@@ -38,6 +38,9 @@ type signOutNotice struct {
 //
 // After an error a part may have ended; call it again. If the store is no [store.OwnerIndex],
 // the error is [errors.ErrUnsupported].
+//
+// A call without a session fails with -32603. SignOut takes at least 100 ms. The replicas' clocks
+// need not agree, and one that was cut off from Redis for up to 5 minutes catches up.
 func (h *Handler) SignOut(ctx context.Context, owner string) error {
 	if owner == "" {
 		return errors.New("ssehandler: the owner is empty, and anonymous callers cannot be signed out")

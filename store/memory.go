@@ -21,6 +21,8 @@ type MemoryOptions struct {
 	// MaxSessionBytes bounds all the streams of one session. Delivered events go
 	// first, then those of absent clients. What a connected client has yet to read
 	// stays. The default is 32 MiB, or four times MaxStreamBytes if that is more.
+	// If that fills it, calls wait. Up to 4 KiB pass all the same, if they are a response or their
+	// client has read all before them. Send and Broadcast never wait, and may pass the bound.
 	MaxSessionBytes int
 	// MaxBytes bounds the events of all streams together. Past it, delivered events
 	// go first, then other messages, then responses, each from the stream that has

@@ -1,12 +1,3 @@
-// Package tracing reports MCP traffic to OpenTelemetry, by its conventions for
-// HTTP and for MCP.
-//
-// [New] goes before any handler and describes each HTTP request.
-// [NewInstruments] goes around this module's core, where it also sees each
-// message, session and stream.
-//
-// Session ids are secrets, so spans carry a digest in their place. No client
-// can make a metric label take unbounded values, or an attribute unbounded room.
 package tracing
 
 import (
@@ -29,12 +20,14 @@ type Options struct {
 	// Propagator reads trace context from HTTP headers and from params._meta.
 	// Nil means the global one or, while that propagates nothing, W3C Trace
 	// Context and Baggage.
+	// An empty composite propagator ignores what clients send.
 	Propagator propagation.TextMapPropagator
 	// RevealSessionID puts session ids on spans in place of their digests.
 	// Whoever reads the spans can then use any session that has no owner.
 	RevealSessionID bool
 	// Name is the label mcpsse.stack of every metric. In a stack the default is the
 	// route of its first request, so name a stack that is mounted at several.
+	// Also name one whose router is not gorilla/mux and sets no Request.Pattern.
 	Name string
 }
 

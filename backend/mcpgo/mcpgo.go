@@ -8,6 +8,7 @@
 //     the session. A subscriptions/listen request is registered as a session with a random id.
 //   - A session's own tools and resources, and tasks, stay on the replica that made them.
 //   - A broadcast of notifications/resources/updated reaches only the subscribers of that resource.
+//   - A panic in a notification's handler is logged to [log/slog.Default].
 package mcpgo
 
 import (

@@ -17,12 +17,15 @@ type Options struct {
 	// that has been idle longest makes room, which ends its session; with none, the client gets 503. The default is 16.
 	MaxCallerChildren int
 	// IdleTimeout stops a child that has had no call for so long, which ends its session. The default is 30 minutes.
+	// An open stream does not keep it.
 	IdleTimeout time.Duration
 	// StartTimeout is how long a new child has to answer its first request. The default is 20 seconds.
 	StartTimeout time.Duration
 	// MaxLineBytes bounds one line on a child's stdout. A child that writes a longer one is stopped. The default is 32 MiB.
 	MaxLineBytes int
 	// Logger gets the children's stderr, and whatever on their stdout is no JSON-RPC. The default is [slog.Default].
+	// It gets up to 100 lines a second at level Info, after a burst of 1,000. When a child fails, a
+	// warning has the last 2 KiB.
 	Logger *slog.Logger
 }
 

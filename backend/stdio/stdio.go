@@ -1,10 +1,3 @@
-// Package stdio serves an MCP server that is a program in any language, which
-// speaks over its standard input and output.
-//
-// Each session has a child process of its own, so it is pinned to the replica
-// that opened it. Calls under revision 2026-07-28, which has no sessions, share
-// one child for each [backend.Caller], and one for all anonymous callers. A child
-// gets the client's messages, and none of its HTTP headers or tokens.
 package stdio
 
 import (

@@ -19,6 +19,11 @@ var consoleTypes = map[string]string{
 
 // console serves a page at / from which to try the endpoint at /mcp, and the page's files below /console/.
 // Its policy lets the page load those files, talk to its own origin, and parse no string as markup.
+//
+// The page is plain ES modules with no build step. It never reconnects by itself, and infers which
+// events are replays, since the wire does not say. Connect, a reload or another generation ends its
+// session, and it forgets its tasks. At most four calls may hold a connection, since all of a
+// browser's tabs share six over HTTP/1.1. It refuses an integer that JavaScript would round.
 func console() http.Handler {
 	policy := strings.Join([]string{
 		"default-src 'none'",

@@ -3,6 +3,11 @@
 //
 // In a stack, a hidden thing is missing from lists and is answered as an unknown one.
 // Before another handler, requests for it are refused, but lists are not filtered.
+//
+// A 403 names all the scopes that the request or batch needs. If one is missing only after a
+// plugin's rewrite, the answer is the JSON-RPC error -31403. An ambiguous completion ref or
+// subscription filter gets 400. For a hidden thing, the backend is asked for an alias that starts
+// with "hidden"; before another handler, the request gets 400 with -32602.
 package access
 
 import (
@@ -19,6 +24,8 @@ import (
 //
 // A resource is named by a URI or a URI template. Its rule also covers
 // what lies below it, and other spellings of those URIs.
+// A rule has no query. It ignores case, percent-encoding, dot segments, a user, a default port, a
+// query and a fragment.
 type Options struct {
 	// ToolScopes, PromptScopes and ResourceScopes list the scopes that a caller needs, all of them.
 	ToolScopes, PromptScopes, ResourceScopes map[string][]string
@@ -27,6 +34,7 @@ type Options struct {
 	// Decide adds to the tables, and cannot allow what they forbid. The caller is nil
 	// if anonymous. It runs concurrently, several times for a request and once
 	// for each entry of a list, so it must be quick.
+	// With it, lists and reads get the cacheScope private.
 	Decide func(ctx context.Context, caller *backend.Caller, item Item) Decision
 }
 

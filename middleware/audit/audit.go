@@ -2,6 +2,20 @@
 //
 // In a stack a record says how the call ended, also if that was after its POST.
 // Before another handler it says what HTTP shows.
+//
+// A notification, GET or DELETE gets a record only if it is refused. A body that cannot be parsed
+// is refused, so that no call goes unrecorded. A client's text is cut at 256 bytes, and the
+// arguments at 4 KiB.
+//
+// The status is 202 for HTTP+SSE, and 0 if the client left first. The duration counts from this
+// plugin, or from the stack if an earlier layer refused. A panic or a hidden tool has the outcome
+// "error". The outcome is "unknown" if no response is seen within 5 seconds: a middleware answered,
+// or a cancellation came just before or after the call.
+//
+// Each poll or retry of a long call has its own record, and the last retry repeats the call's
+// outcome. Its replica, unless killed, writes the one marked "detached", with the whole duration
+// and no status. The key "task" is in the record that announces a task and in each tasks/* request.
+// The detached one has it if the first request announced it.
 package audit
 
 import (

@@ -25,11 +25,14 @@ type Options struct {
 	Methods []string
 	// TrustedProxies are the peers whose X-Forwarded-For is believed. If there
 	// are any, so is a peer on a Unix socket. By default the header is ignored.
+	// The client is the last address in it that is not listed.
 	TrustedProxies []netip.Prefix
 	// MaxBuckets bounds the allowances that the process tracks one by one. While that
 	// many are partly used, further callers share a fixed number. The default is 100,000.
+	// Those who share may be refused for what others have used.
 	MaxBuckets int
 	// Shared counts over all replicas. While it fails, the process counts alone.
+	// It starts from what it has admitted itself, and one request a second tries Shared again.
 	Shared Limiter
 	// SharedTimeout is how long a request waits for Shared. The default is 250 ms.
 	SharedTimeout time.Duration

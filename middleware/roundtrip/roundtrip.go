@@ -4,6 +4,17 @@
 // The backend sees a session that lasts for one call. Its question becomes an input_required
 // result, and the client's retry, through any replica, carries the answer to the waiting
 // call. So the code before the question runs once.
+//
+// That session is in the backend's newest revision that has sessions, with the capabilities, client
+// info, log level and headers of the first request. The call is cancelled if that request is cut. A
+// question for which the client lacks the capability fails; if the tool then fails, the client gets
+// -32021.
+//
+// Questions within 50 ms of the first share a round, and one that a retry leaves unanswered is
+// asked again. Progress has the token of the request that carries it, and the newest 256
+// notifications, up to 32 KiB, wait for a retry. A repeated retry gets the same response, the last
+// for a minute, and the tool sees it once. A requestState is random, and serves only the same
+// caller, method, name and arguments.
 package roundtrip
 
 import (

@@ -3,6 +3,10 @@
 // its connection, and can be polled, answered and cancelled through any replica.
 //
 // The tools need no change. Clients of older revisions, which can resume, are served as before.
+//
+// Questions after the grace appear in tasks/get, and are answered by tasks/update. A task's failure
+// comes as its error. A subscriptions/listen takes up to 100 taskIds, acknowledges those that the
+// caller has, and sends each task at once and at each change.
 package tasks
 
 import (
@@ -41,6 +45,7 @@ type Options struct {
 	// AnswerTimeout is how long a call that is no task yet waits for a retry. The default is 10 minutes.
 	AnswerTimeout time.Duration
 	// MaxCalls bounds the calls and tasks in the Store, finished ones included. The default is 10,000.
+	// A result over 16 KiB counts as one more, and so do the calls of roundtrip in a shared Store.
 	MaxCalls int
 	// MaxOwnerCalls bounds those of one owner, over all replicas. It spares anonymous callers. The default is 100.
 	MaxOwnerCalls int

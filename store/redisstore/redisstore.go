@@ -1,10 +1,3 @@
-// Package redisstore is the store contract on Redis 7.0 or later, Valkey, or a
-// cluster of either. Handlers whose stores have the same server and prefix are
-// replicas of each other, and need no sticky routing.
-//
-// Each operation is one script on the keys of one session, which share a hash
-// slot. The scripts of concurrent callers share round trips, so the number of
-// connections does not depend on the number of streams. Every key expires.
 package redisstore
 
 import (
@@ -44,6 +37,10 @@ type Options struct {
 	// MaxSessionBytes bounds all the streams of one session. Delivered events go
 	// first, then those of absent clients. What a connected client has yet to read
 	// stays. The default is 32 MiB, or four times MaxStreamBytes if that is more.
+	// If that fills it, calls wait. Up to 4 KiB pass all the same, if they are a response or their
+	// client has read all before them. Send and Broadcast never wait, and may pass the bound. A
+	// streamed message over the bound fails its call with -32603. A batch's responses count together,
+	// and such a notification fails all the batch's calls.
 	MaxSessionBytes int
 	// Retention is how long the stream of a finished call can be resumed. The default is 5 minutes.
 	Retention time.Duration
@@ -69,6 +66,7 @@ var _ store.Store = (*Store)(nil)
 
 // New returns a store on client, which stays the caller's to close. It fails if
 // an option is bad, if Redis cannot be reached, or with [ErrFormat].
+// The client may be one for Sentinel or a cluster, but not a Ring.
 func New(ctx context.Context, client redis.UniversalClient, options Options) (*Store, error) {
 	options.Prefix = cmp.Or(options.Prefix, "mcpsse")
 	errs := []error{

@@ -1,9 +1,3 @@
-// Package longcall runs a call of revision 2026-07-28 on after its POST, bound to its
-// caller and reachable from any replica. Packages tasks and roundtrip are built on it.
-//
-// Replicas share one [Record] for each call, which they change by compare-and-swap.
-// The replica that runs the call, its home, writes questions, notifications and the
-// outcome there, and renews a lease. Any replica writes answers and cancellations.
 package longcall
 
 import (

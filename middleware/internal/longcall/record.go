@@ -8,7 +8,7 @@ import (
 	"github.com/mcpsse/mcpsse/backend"
 )
 
-// format is the version of a record's layout, which docs/storage.md describes.
+// format is the version of a record's layout, which doc.go describes.
 const format = 1
 
 // The statuses of a call, as the tasks extension names them. A record never has InputRequired.

@@ -3,6 +3,7 @@
 //
 // Its Redis user needs the keys rate:<Prefix>:* and the commands EVALSHA, EVAL,
 // TIME, GET, SET and DEL.
+// On a cluster it also needs CLUSTER SLOTS and CLUSTER SHARDS. A key expires once it has refilled.
 package redislimit
 
 import (

@@ -1,0 +1,36 @@
+// Package stdio serves an MCP server that is a program in any language, which
+// speaks over its standard input and output.
+//
+// Each session has a child process of its own, so it is pinned to the replica
+// that opened it. Calls under revision 2026-07-28, which has no sessions, share
+// one child for each [backend.Caller], and one for all anonymous callers. A child
+// gets the client's messages, and none of its HTTP headers or tokens.
+//
+// With Sessionless, each request of an older revision has a child of its own. A crash fails the
+// child's calls and ends its session. A shared child is started again by the next call, after 0.1 s
+// doubling up to 5 s.
+//
+// # Where a child's messages go
+//
+// Stdio does not say which call a log or a request belongs to, so the number of running calls
+// decides.
+//
+// In a session, progress goes to its call. A log or a request goes to the only running call. All
+// else goes to the listening stream, where a request is also asked again if its call ends first. A
+// slow client slows its child.
+//
+// From a shared child, progress goes to its call, and a change to the subscriptions/listen that it
+// names. A log goes to the only running call if that asked for logs, and is dropped otherwise. A
+// request is refused with -32601. The child waits for no one: a call fails once it is MaxLineBytes
+// behind. To check Mcp-Param-* headers, its tools/list is kept for up to a minute.
+//
+// The adapter answers a child's ping. It uses its own request ids, and for a shared child its own
+// progress tokens.
+//
+// # Stopping a child
+//
+// Its stdin is closed. After 1 s, or once it has exited, its process group gets SIGTERM. After 3 s
+// more, or once the context of Shutdown ends, the group gets SIGKILL. On Windows the child is
+// killed in place of SIGTERM, and its own children are not stopped. If this program is killed, only
+// Linux kills the group; elsewhere the child sees the end of stdin.
+package stdio
