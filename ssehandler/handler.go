@@ -215,7 +215,6 @@ func (h *Handler) Shutdown(ctx context.Context) error {
 	}
 	h.retire.Do(func() {
 		h.replica.Advance(lifecycle.Retired)
-		h.runner.Close()
 		h.unsubscribe()
 		h.sessions.Close()
 		if h.forwarder != nil {

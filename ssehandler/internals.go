@@ -12,7 +12,7 @@ package ssehandler
 //	internal/stream     stored streams; start at Reader
 //	internal/session    sessions; start at Registry
 //	internal/observe    log lines and hooks
-//	internal/lifecycle  the replica's phase, and the work that shutdown waits for
+//	internal/lifecycle  the replica's phase, its workers, and the work that shutdown waits for
 //
 // Below them lie the module's internal/budget and internal/sse. Each generation of client has a
 // file here: stateless.go, streamable.go, httpsse.go and sessionless.go. Further down their
@@ -30,8 +30,7 @@ package ssehandler
 //
 //  1. router.serveInSession finds the session, and streamable.serve starts the call.
 //  2. streamResumable opens a stream in the store, with a lease on it.
-//  3. Exchange.StoreIn appends the outbox through a stream.Writer, which renews the lease every 2
-//     s.
+//  3. Exchange.StoreIn appends the outbox through a stream.Writer, which also renews the lease.
 //  4. A stream.Reader on the POST writes the stored events out, until the client disconnects.
 //  5. A GET reaches any replica, where resumer.claim makes a reader that replaces the older one.
 //  6. The writer appends the response and settles the lease. If its replica dies, the lease lapses,
@@ -43,7 +42,9 @@ package ssehandler
 //     server stops, or the reader is parked.
 //   - A parked stream's watch on its client (Reader.park): the connection closes. The reader's own
 //     work ends when no wake is left.
-//   - A worker (Runner.start): it has been idle for up to 100 ms, or the runner closes.
+//   - A worker (lifecycle.Workers): it has been idle for up to 100 ms, or the replica retires.
+//     Workers run calls, notifications, the backend's Attach, Sync and Detach, and the first flush
+//     of a listening stream.
 //   - A stream's writer (Exchange.StoreIn): the responses are stored, the stream is gone, or the
 //     replica retires.
 //   - The renewal of a pinned session's lease (Registry.Create): the session is released.
@@ -53,10 +54,9 @@ package ssehandler
 //   - Registry.sweep, on a timer that retiring stops: no expired session is left.
 //   - The settling of a lease after a failed OpenWriter: the store answers, or the replica retires.
 //
-// The others end with the one step that they run: a listening stream's first flush, a lease's
-// renewal beside a slow append, lifecycle.RunIsolated (a notification, Attach or Detach), the
-// backend's Sync, Session.Refresh, Session.check (on a timer that releasing stops), a slow
-// subscription's EventsLost hook, and up to 64 deletions in Registry.EndOwned.
+// The others end with the one step that they run: a lease's renewal beside a slow append,
+// Session.Refresh, Session.check (on a timer that releasing stops), a slow subscription's
+// EventsLost hook, and up to 64 deletions in Registry.EndOwned.
 //
 // An idle stream's goroutine has a stack of 8 KiB, which doubles if its calls ever go deeper. So
 // the layers of the stack keep their frames small, by preparing a request in a function of its own.

@@ -40,8 +40,8 @@ func (c *Call) initContext(ctx context.Context, x *Exchange) {
 	c.ctx, c.cancel = context.WithCancelCause(&c.values)
 }
 
-// run is the work of the call's goroutine.
-func (c *Call) run() {
+// Run hands the call to the backend, and settles it. It implements lifecycle.Job.
+func (c *Call) Run() {
 	x := c.exchange
 	result := outcome{failure: errInternal} // stands if the backend ends the goroutine
 	var initialized *backend.Request

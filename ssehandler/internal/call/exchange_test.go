@@ -28,7 +28,7 @@ func newRunner(t *testing.T, handle backend.HandlerFunc) *Runner {
 	b, err := NewBackend(handle, nil, session.NewKeeper(nil, observer, replica), observer, nil)
 	require.NoError(t, err)
 	runner := NewRunner(Config{Backend: b, Replica: replica, Observer: observer, MaxStatelessCalls: 2})
-	t.Cleanup(runner.Close)
+	t.Cleanup(func() { runner.Replica.Advance(lifecycle.Retired) })
 	return runner
 }
 

@@ -46,7 +46,6 @@ type Runner struct {
 	// Subscriptions are the calls of subscriptions/listen among them.
 	Subscriptions Subscriptions
 
-	workers       workers
 	yielder       yielder
 	stagger       stagger
 	notifications atomic.Int32 // counts those without a session that are with the backend
@@ -55,24 +54,20 @@ type Runner struct {
 	withoutSession shrinking.Map[*Call, *Call] // the running calls that no session counts
 }
 
-// NewRunner returns a runner. The caller must close it.
+// NewRunner returns a runner that has no calls.
 func NewRunner(config Config) *Runner {
 	r := &Runner{Config: config, stagger: make(stagger, runtime.GOMAXPROCS(0))}
 	r.yielder.init()
 	return r
 }
 
-// Close stops the goroutines that wait for another call.
-func (r *Runner) Close() { r.workers.stopIdle(true) }
-
-// start runs each call on a goroutine of its own. The two tricks for speed, the
-// reuse of workers and the yielding, are used here and nowhere else.
+// start runs each call on a worker of its own.
 func (r *Runner) start(calls []Call) {
 	r.yielder.around(func() {
 		for i := range calls {
 			r.Replica.BeginWork()
 			calls[i].exchange.Lease.Share()
-			r.workers.start(&calls[i])
+			r.Replica.Workers.Start(&calls[i])
 		}
 	})
 }
@@ -163,7 +158,7 @@ func (r *Runner) Notify(httpReq *http.Request, message *jsonrpc.Message, route R
 	if s != nil {
 		released = s.Context().Done()
 	}
-	done := lifecycle.StartIsolated(func() { r.Backend.invoke(ctx, &req, route.OneCall) })
+	done := r.Replica.Workers.StartIsolated(func() { r.Backend.invoke(ctx, &req, route.OneCall) })
 	select {
 	case <-done:
 	case <-released:

@@ -1,5 +1,5 @@
-// Package lifecycle owns the phases of one replica, from serving to retired, and
-// the count of the work that its shutdown waits for.
+// Package lifecycle owns the phases of one replica, from serving to retired, the
+// count of the work that its shutdown waits for, and the goroutines that it reuses.
 package lifecycle
 
 import (
@@ -31,6 +31,8 @@ const (
 type Replica struct {
 	// Name stands for the replica in stored records.
 	Name string
+	// Workers are no longer reused once the replica has retired.
+	Workers Workers
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -56,6 +58,7 @@ func (r *Replica) Advance(phase Phase) {
 	}
 	if phase == Retired {
 		r.cancel()
+		r.Workers.stopIdle(true)
 	}
 }
 

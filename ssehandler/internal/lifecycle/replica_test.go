@@ -43,7 +43,9 @@ func TestEveryWaiterReturnsWhenTheWorkIsDone(t *testing.T) {
 
 func TestIsolatedCodeCannotEndItsCaller(t *testing.T) {
 	ran := false
-	RunIsolated(func() {
+	replica := NewReplica()
+	defer replica.Advance(Retired)
+	replica.Workers.RunIsolated(func() {
 		ran = true
 		runtime.Goexit()
 	})

@@ -59,7 +59,7 @@ func (k *Keeper) Detach(s backend.Session) {
 }
 
 func (k *Keeper) call(method string, f func()) {
-	lifecycle.RunIsolated(func() { k.observer.Guard(method, f) })
+	k.replica.Workers.RunIsolated(func() { k.observer.Guard(method, f) })
 }
 
 // syncLater tells the backend of a changed state, if the session is still attached by then.
@@ -67,11 +67,11 @@ func (k *Keeper) syncLater(s backend.Session, isAttached func() bool) {
 	if k.backend == nil {
 		return
 	}
-	go k.observer.Guard("Sync", func() {
+	k.replica.Workers.Start(lifecycle.JobFunc(func() {
 		if isAttached() {
-			k.backend.Sync(s)
+			k.observer.Guard("Sync", func() { k.backend.Sync(s) })
 		}
-	})
+	}))
 }
 
 // detachLater is Detach for a caller with many sessions to go, which a slow

@@ -12,15 +12,13 @@ import (
 	"github.com/mcpsse/mcpsse/internal/jsonrpc"
 	"github.com/mcpsse/mcpsse/internal/protocol"
 	"github.com/mcpsse/mcpsse/internal/sse"
-	"github.com/mcpsse/mcpsse/ssehandler/internal/lifecycle"
-	"github.com/mcpsse/mcpsse/ssehandler/internal/observe"
 	"github.com/mcpsse/mcpsse/ssehandler/internal/session"
 )
 
 // Conn is an event stream to an MCP client: an [sse.Conn] with the headers, the hooks and the special events of MCP.
 type Conn struct {
 	sse.Conn
-	observer *observe.Observer
+	config   *Config
 	ctx      context.Context // that of the request
 	info     backend.StreamInfo
 	parkable bool
@@ -38,7 +36,7 @@ func Connect(config *Config, w http.ResponseWriter, r *http.Request, info backen
 		w.Header().Set("Connection", "close") // net/http takes no connection back, so the client must not use it again
 	}
 	config.Observer.StreamOpened(r.Context(), info)
-	return Conn{Conn: sse.NewConn(w, r, config.Timeouts), observer: config.Observer, ctx: r.Context(), info: info, parkable: parkable}
+	return Conn{Conn: sse.NewConn(w, r, config.Timeouts), config: config, ctx: r.Context(), info: info, parkable: parkable}
 }
 
 // Flush is [sse.Conn.Flush]. It also logs a wrapper that only seemed able to flush, which it is too late to refuse.
@@ -50,16 +48,16 @@ func (c *Conn) Flush(now time.Time) (err error) {
 	}
 	c.flushed = true
 	if errors.Is(err, http.ErrNotSupported) {
-		c.observer.Logger.ErrorContext(c.ctx, "mcpsse: a wrapped response writer cannot flush; give it a Flush or an Unwrap method")
+		c.config.Observer.Logger.ErrorContext(c.ctx, "mcpsse: a wrapped response writer cannot flush; give it a Flush or an Unwrap method")
 	}
 	return err
 }
 
-// flushHeaders does the first flush on a goroutine of its own. net/http needs much stack to write
+// flushHeaders does the first flush on a worker. net/http needs much stack to write
 // headers, which would double that of the request's goroutine, to 16 KiB, for as long as the stream lasts.
 func (c *Conn) flushHeaders(now time.Time) (err error) {
 	var panicked any
-	lifecycle.RunIsolated(func() {
+	c.config.Replica.Workers.RunIsolated(func() {
 		defer func() { panicked = recover() }()
 		err = c.Conn.Flush(now)
 	})
@@ -72,7 +70,7 @@ func (c *Conn) flushHeaders(now time.Time) (err error) {
 // Close ends the stream's use of the response.
 func (c *Conn) Close() {
 	c.Conn.Close()
-	c.observer.StreamClosed(c.ctx, c.info)
+	c.config.Observer.StreamClosed(c.ctx, c.info)
 }
 
 // placeholder stands in for a priming event where data may not be empty. It
@@ -112,7 +110,7 @@ func (c *Conn) reportLoss(count int, cause string, framing session.Framing) {
 	if framing.LostEvent {
 		c.Event(&sse.Event{Type: "lost", Data: fmt.Appendf(nil, `{"count":%d}`, count)})
 	}
-	c.observer.EventsLost(c.ctx, c.info, count)
+	c.config.Observer.EventsLost(c.ctx, c.info, count)
 }
 
 func cancelledNotification(id []byte) []byte {
