@@ -26,6 +26,13 @@ func (*handler) Owner(r *http.Request) string {
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r = h.admit(w, r); r != nil {
+		h.next.ServeHTTP(w, r)
+	}
+}
+
+// admit returns the request with its caller, or refuses it and returns nil.
+func (h *handler) admit(w http.ResponseWriter, r *http.Request) *http.Request {
 	ctx := bearer.WithMetadataURL(r.Context(), &h.guard.metadata.url)
 	lines := r.Header["Authorization"]
 	token, err := bearerToken(lines)
@@ -37,14 +44,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal := h.refusal(ctx, err)
 		h.guard.logger.DebugContext(ctx, "oauth: request refused", "status", refusal.Status, "reason", refusal.Message)
 		middleware.Refuse(w, r, refusal)
-		return
+		return nil
 	}
 	r = r.WithContext(backend.WithCaller(ctx, caller))
 	if len(lines) > 1 || strings.Contains(lines[0], ",") {
 		r.Header = r.Header.Clone() // outer layers may be reading it
 		r.Header.Set("Authorization", "Bearer "+token)
 	}
-	h.next.ServeHTTP(w, r)
+	return r
 }
 
 func (h *handler) refusal(ctx context.Context, err error) middleware.Refusal {

@@ -51,17 +51,24 @@ func (l *limiter) middleware(next http.Handler) http.Handler {
 	host := l.host.Load()
 	logger := cmp.Or(l.options.Logger, host.Logger, slog.Default())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		messages, ok := middleware.Messages(w, r)
-		if !ok {
-			return
+		if l.admit(w, r, host.Owner, logger) {
+			next.ServeHTTP(w, r)
 		}
-		if refusal := l.check(r, messages, host.Owner, logger); refusal != nil {
-			logger.DebugContext(r.Context(), "ratelimit: refused", "status", refusal.Status, "reason", refusal.Reason)
-			middleware.Refuse(w, r, *refusal)
-			return
-		}
-		next.ServeHTTP(w, r)
 	})
+}
+
+// admit reports whether a request may go on, and refuses it otherwise.
+func (l *limiter) admit(w http.ResponseWriter, r *http.Request, owner func(*http.Request) string, logger *slog.Logger) bool {
+	messages, ok := middleware.Messages(w, r)
+	if !ok {
+		return false
+	}
+	refusal := l.check(r, messages, owner, logger)
+	if refusal != nil {
+		logger.DebugContext(r.Context(), "ratelimit: refused", "status", refusal.Status, "reason", refusal.Reason)
+		middleware.Refuse(w, r, *refusal)
+	}
+	return refusal == nil
 }
 
 // check counts the messages and returns nil, or counts none and returns why.
