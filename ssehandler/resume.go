@@ -19,11 +19,11 @@ import (
 // before it is told to come back, perhaps to a replica that can reach it.
 const outageWait = time.Minute
 
-// The messages for a stream that the store does not have.
-const (
-	noStream = "Last-Event-ID names a stream that is unknown, or whose call ended too long ago (Retention) " +
-		"or in a full session (MaxSessionBytes): its events are lost"
-	lostStream = "Last-Event-ID names a stream that is not stored since the store has restarted or failed over: its events are lost"
+// The refusals for a stream that the store does not have. They are shared, so nobody changes them.
+var (
+	errNoStream = jsonrpc.BadRequest("Last-Event-ID names a stream that is unknown, or whose call ended too long ago (Retention) " +
+		"or in a full session (MaxSessionBytes): its events are lost")
+	errLostStream = jsonrpc.BadRequest("Last-Event-ID names a stream that is not stored since the store has restarted or failed over: its events are lost")
 )
 
 // start is where a GET asks to begin.
@@ -80,7 +80,7 @@ func (g resumer) open(w http.ResponseWriter, r *http.Request, from start, stoppi
 		if canFailCalls(from, refusal) {
 			conn.FailLostCalls(from.EventID)
 		} else if reader == nil {
-			if refusal != nil && (refusal.Message == noStream || refusal.Message == lostStream) {
+			if refusal == errNoStream || refusal == errLostStream {
 				conn.ReportLostStream()
 			}
 			g.askToReconnect(&conn, r, from, revision)
@@ -100,7 +100,7 @@ func (g resumer) open(w http.ResponseWriter, r *http.Request, from start, stoppi
 // canFailCalls reports whether a refusal is for a lost stream whose calls can be answered. SDK clients
 // take an error response for the end of one call, but a 400 for the end of the session, or for nothing.
 func canFailCalls(from start, refusal *jsonrpc.Refusal) bool {
-	return refusal != nil && refusal.Message == lostStream && stream.RequestIDs(from.Stream.Name) != nil
+	return refusal == errLostStream && stream.RequestIDs(from.Stream.Name) != nil
 }
 
 // claim returns neither result if the stream has nothing left.
@@ -123,9 +123,9 @@ func (g resumer) claim(r *http.Request, from start) (*stream.Reader, *jsonrpc.Re
 		observer := g.streams.Observer
 		observer.Logger.WarnContext(r.Context(), "mcpsse: a client asked for a stream that is no longer stored", observer.SessionAttr(s.ID()))
 		if errors.Is(err, store.ErrRolledBack) {
-			return nil, jsonrpc.BadRequest(lostStream)
+			return nil, errLostStream
 		}
-		return nil, jsonrpc.BadRequest(noStream)
+		return nil, errNoStream
 	case err != nil:
 		return nil, g.sessions.StoreRefusal(err)
 	case reader.IsExhausted():

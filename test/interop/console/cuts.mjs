@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { pageTest, stateless, streamable, withSessions } from "./page.mjs";
+import { httpSSE, pageTest, stateless, streamable, withSessions } from "./page.mjs";
 
 const progressRows = (ui) =>
   ui.page.locator("#log tr.event", { hasText: "notifications/progress" }).evaluateAll((rows) =>
@@ -54,6 +54,24 @@ for (const revision of withSessions) {
     assert.equal(await card.result(), "accept");
   });
 }
+
+pageTest("Resume says so when more was sent during a cut than the server keeps", { revision: httpSSE }, async (ui, server) => {
+  await ui.connect();
+  const session = await ui.page.textContent("#session");
+  await ui.pressFor("Cut", "cut");
+  const params = { name: "echo", arguments: { text: "x".repeat(1 << 20) } };
+  for (let i = 0; i < 40; i++) { // A stream keeps 8 MiB. The margin is for the last calls, which may still be running.
+    const response = await fetch(`${server.url}mcp?sessionId=${session}`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify({ jsonrpc: "2.0", id: `other ${i}`, method: "tools/call", params }),
+    });
+    assert.equal(response.status, 202, await response.text());
+  }
+  await ui.pressFor("Resume", "connected");
+  await ui.sees("#problem", /could not send everything.*lost \d+ events/);
+  assert.equal(await ui.result("echo"), "Hello");
+});
 
 pageTest("a call that is cut before its first event says that it cannot be resumed", { revision: streamable }, async (ui, server) => {
   await ui.connect();
