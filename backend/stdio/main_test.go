@@ -2,6 +2,7 @@ package stdio_test
 
 import (
 	"context"
+	"flag"
 	"os"
 	"os/exec"
 	"testing"
@@ -20,6 +21,8 @@ import (
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) < 3 || os.Args[1] != "child":
+		// Most tests wait for a clock, not for a core. The command line is parsed later, and so overrides this.
+		_ = flag.Set("test.parallel", "6")
 		goleak.VerifyTestMain(m)
 	case os.Args[2] == "go-sdk":
 		_ = contractserver.New().Run(context.Background(), &mcp.StdioTransport{})

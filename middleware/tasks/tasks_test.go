@@ -1,6 +1,7 @@
 package tasks_test
 
 import (
+	"flag"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,11 @@ import (
 	"github.com/mcpsse/mcpsse/store"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Most tests wait for a clock, not for a core. The command line is parsed later, and so overrides this.
+	_ = flag.Set("test.parallel", "6")
+	goleak.VerifyTestMain(m)
+}
 
 // plugin makes every tool a task at once, unless the options have rules.
 func plugin(t testing.TB, options tasks.Options) middleware.Plugin {
