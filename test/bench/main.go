@@ -1,10 +1,5 @@
 //go:build linux
 
-// Command bench measures mcpsse beside bare net/http and the SDKs' own handlers.
-//
-// Each run starts one server as a process of its own on loopback, warms it up,
-// and divides the CPU time that the server then uses by the operations that were
-// checked. The runs of different servers take turns, and each figure is a median.
 package main
 
 import (

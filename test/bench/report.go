@@ -90,7 +90,7 @@ func printJSON(w io.Writer, results []result) error {
 	return nil
 }
 
-// printTable writes Markdown, so that the manual can take it as it is.
+// printTable writes Markdown.
 func printTable(w io.Writer, results []result) error {
 	rows := [][]string{{"Scenario", "Server", "CPU µs", "× bare", "× gosdk", "Allocs", "KB allocated", "A second", "p50 µs", "p99 µs", "Lost", "Also"}}
 	ratio := func(r result, server string, figure func(result) float64) string {

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// yielder lowers the CPU cost of small calls under load, by about a sixth.
+// yielder lowers the CPU cost of small calls under load, by a sixth to a quarter.
+// On one connection it gains nothing.
 //
 // The code that parses, runs and answers one call is larger than a processor's
 // caches. If calls that arrive together yield the processor between those steps,
