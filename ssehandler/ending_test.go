@@ -45,6 +45,32 @@ func TestShutdownReturnsOnTimeWhileSessionsDetach(t *testing.T) {
 	})
 }
 
+func TestShutdownWaitsForADetachThatHasBegunAlready(t *testing.T) {
+	for cause, release := range map[string]func(t *testing.T, c *cluster, id string){
+		"this replica ends the session":    func(t *testing.T, c *cluster, id string) { assert.NoError(t, c.b.Terminate(t.Context(), id)) },
+		"another replica ends the session": func(t *testing.T, c *cluster, id string) { assert.NoError(t, c.a.Terminate(t.Context(), id)) },
+		"the session has moved":            func(*testing.T, *cluster, string) {},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			var onA, onB atomic.Int32
+			backends := []func(*script) backend.Handler{slowDetach(&onA, 0), slowDetach(&onB, time.Hour)}
+			next := func(s *script) backend.Handler {
+				defer func() { backends = backends[1:] }()
+				return backends[0](s)
+			}
+			bubble(t, setup{Backend: next, Options: ssehandler.Options{SessionTTL: 2 * time.Hour}}, func(t *testing.T, c *cluster) {
+				in := c.a.client.Session(revPlain)
+				stillServes(t, in.At(c.b.url))
+				go release(t, c, in.SessionID())
+				time.Sleep(30 * time.Minute) // The session is released on b by now, in each of the ways.
+				require.EqualValues(t, 1, onB.Load())
+				require.NoError(t, c.b.Shutdown(t.Context()))
+				assert.Zero(t, onB.Load())
+			})
+		})
+	}
+}
+
 func TestASlowDetachDoesNotStallExpiry(t *testing.T) {
 	var attached atomic.Int32
 	s := setup{Backend: slowDetach(&attached, time.Hour), Options: ssehandler.Options{SessionTTL: time.Minute}}

@@ -215,6 +215,9 @@ func (s *Session) releaseUnless(keep func() bool, detach func(backend.Session)) 
 		s.mu.Unlock()
 		return
 	}
+	// From here on Registry.Close passes the session over, so Shutdown must wait for this call instead.
+	s.registry.Replica.BeginWork()
+	defer s.registry.Replica.EndWork()
 	s.cancel()
 	s.timer.Stop()
 	attached := s.attached
