@@ -4,8 +4,10 @@ package stdio_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +15,8 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend/stdio"
 	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
+	"github.com/mcpsse/mcpsse/ssehandler"
+	"github.com/mcpsse/mcpsse/store"
 )
 
 func TestAFaultyChildHarmsOnlyItsOwnSession(t *testing.T) {
@@ -22,7 +26,7 @@ func TestAFaultyChildHarmsOnlyItsOwnSession(t *testing.T) {
 			held, crashing := hold(client), start(client, "crash")
 			assert.Equal(s, "the server's process ended (exit status 3)", errorOf(s, crashing))
 			assert.Equal(s, "the server's process ended (exit status 3)", errorOf(s, held))
-			assert.Equal(s, http.StatusNotFound, start(client, "pid").StatusCode)
+			awaitEnded(client)
 			s.awaitLog(`a child failed`)
 			assert.Contains(s, s.logged(), "secret trace")
 		},
@@ -97,6 +101,40 @@ func TestAFaultyChildHarmsOnlyItsOwnSession(t *testing.T) {
 			awaitReaped(t, pid)
 		})
 	}
+}
+
+// failsToDeleteOnce closes failed when it has refused its first Delete.
+type failsToDeleteOnce struct {
+	store.Store
+	once   sync.Once
+	failed chan struct{}
+}
+
+func (f *failsToDeleteOnce) Delete(ctx context.Context, id string) (session store.Session, err error) {
+	f.once.Do(func() {
+		err = errors.New("the store is down")
+		close(f.failed)
+	})
+	if err != nil {
+		return store.Session{}, err
+	}
+	return f.Store.Delete(ctx, id)
+}
+
+func TestASessionThatOutlastsItsChildGets404AndEnds(t *testing.T) {
+	t.Parallel()
+	memory, err := store.NewMemory(store.MemoryOptions{})
+	require.NoError(t, err)
+	sessions := &failsToDeleteOnce{Store: memory, failed: make(chan struct{})}
+	client := newSceneOf(t, "plain", stdio.Options{}, ssehandler.Options{Store: sessions}).client.Session(revision)
+	assert.Contains(t, errorOf(t, start(client, "crash")), "exit status 3")
+	<-sessions.failed
+
+	// Without a stream to fall back on, a slow machine cannot send 200 first.
+	refused := start(client.With("Accept", "application/json"), "pid")
+	assert.Equal(t, http.StatusNotFound, refused.StatusCode)
+	assert.Contains(t, refused.Text(), "send initialize")
+	awaitEnded(client)
 }
 
 func TestShutdownWaitsForEveryChild(t *testing.T) {

@@ -3,7 +3,6 @@ package stdio
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -42,7 +41,7 @@ func newSession(peer backend.Session, l *launcher) *session {
 func (s *session) handle(ctx context.Context, req *backend.Request) (json.RawMessage, error) {
 	if m := s.child.Load(); m != nil {
 		if !m.Use() {
-			return nil, s.endLost()
+			return nil, s.endLost(ctx)
 		}
 		defer m.Release()
 		s.calls.RLock()
@@ -59,7 +58,7 @@ func (s *session) handle(ctx context.Context, req *backend.Request) (json.RawMes
 	case adapter.IsOneCall(s.peer) && req.Method != protocol.MethodInitialize:
 		return s.handleOneCall(ctx, req)
 	case s.peer.State().InitializeParams != nil: // Its child ran in another process.
-		return nil, s.endLost()
+		return nil, s.endLost(ctx)
 	case req.Method == protocol.MethodInitialize:
 		return s.initialize(ctx, req)
 	case req.ID == nil, req.Method == protocol.MethodPing:
@@ -134,21 +133,21 @@ func (s *session) endWithChild(m *pool.Member) {
 	<-m.Ended()
 	s.calls.Lock() // The running calls fail first, so that their clients learn the cause.
 	defer s.calls.Unlock()
-	_ = s.terminate() // If that fails, the session's next request tries again.
+	s.terminate()
 }
 
-// endLost ends a session that has no child any more, and returns the refusal that makes a client open another.
-func (s *session) endLost() error {
-	return errors.Join(
-		jsonrpc.Refuse(http.StatusNotFound, jsonrpc.CodeInvalidRequest, "the session's process has ended: send initialize for a new session"),
-		s.terminate())
+// endLost returns the refusal that makes a client open another session, for one that has no child any more.
+// It ends the session once the call is over, because doing so sooner would fail the call without that status.
+func (s *session) endLost(call context.Context) error {
+	context.AfterFunc(call, s.terminate)
+	return jsonrpc.Refuse(http.StatusNotFound, jsonrpc.CodeInvalidRequest, "the session's process has ended: send initialize for a new session")
 }
 
-func (s *session) terminate() error {
+func (s *session) terminate() {
 	if s.ctx.Err() != nil {
-		return nil
+		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	return s.peer.Terminate(ctx)
+	_ = s.peer.Terminate(ctx) // If that fails, the session's next request tries again.
 }
