@@ -7,7 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,6 +27,7 @@ func TestAFaultyChildHarmsOnlyItsOwnSession(t *testing.T) {
 			assert.Equal(s, "the server's process ended (exit status 3)", errorOf(s, crashing))
 			assert.Equal(s, "the server's process ended (exit status 3)", errorOf(s, held))
 			awaitEnded(client)
+			assert.Equal(s, http.StatusNotFound, start(client, "pid").StatusCode)
 			s.awaitLog(`a child failed`)
 			assert.Contains(s, s.logged(), "secret trace")
 		},
@@ -103,20 +104,15 @@ func TestAFaultyChildHarmsOnlyItsOwnSession(t *testing.T) {
 	}
 }
 
-// failsToDeleteOnce closes failed when it has refused its first Delete.
+// failsToDeleteOnce refuses its first Delete.
 type failsToDeleteOnce struct {
 	store.Store
-	once   sync.Once
-	failed chan struct{}
+	failed atomic.Bool
 }
 
-func (f *failsToDeleteOnce) Delete(ctx context.Context, id string) (session store.Session, err error) {
-	f.once.Do(func() {
-		err = errors.New("the store is down")
-		close(f.failed)
-	})
-	if err != nil {
-		return store.Session{}, err
+func (f *failsToDeleteOnce) Delete(ctx context.Context, id string) (store.Session, error) {
+	if !f.failed.Swap(true) {
+		return store.Session{}, errors.New("the store is down")
 	}
 	return f.Store.Delete(ctx, id)
 }
@@ -125,10 +121,10 @@ func TestASessionThatOutlastsItsChildGets404AndEnds(t *testing.T) {
 	t.Parallel()
 	memory, err := store.NewMemory(store.MemoryOptions{})
 	require.NoError(t, err)
-	sessions := &failsToDeleteOnce{Store: memory, failed: make(chan struct{})}
+	sessions := &failsToDeleteOnce{Store: memory}
 	client := newSceneOf(t, "plain", stdio.Options{}, ssehandler.Options{Store: sessions}).client.Session(revision)
 	assert.Contains(t, errorOf(t, start(client, "crash")), "exit status 3")
-	<-sessions.failed
+	eventually(t, "ending the session has failed", sessions.failed.Load)
 
 	// Without a stream to fall back on, a slow machine cannot send 200 first.
 	refused := start(client.With("Accept", "application/json"), "pid")

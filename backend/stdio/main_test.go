@@ -2,7 +2,6 @@ package stdio_test
 
 import (
 	"context"
-	"flag"
 	"os"
 	"os/exec"
 	"testing"
@@ -15,14 +14,14 @@ import (
 	"github.com/mcpsse/mcpsse/backend/backendtest"
 	"github.com/mcpsse/mcpsse/backend/stdio"
 	"github.com/mcpsse/mcpsse/internal/testkit/contractserver"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 )
 
 // TestMain makes the test binary the child too, if its first argument is "child".
 func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) < 3 || os.Args[1] != "child":
-		// Most tests wait for a clock, not for a core. The command line is parsed later, and so overrides this.
-		_ = flag.Set("test.parallel", "6")
+		mcptest.SetParallel(6)
 		goleak.VerifyTestMain(m)
 	case os.Args[2] == "go-sdk":
 		_ = contractserver.New().Run(context.Background(), &mcp.StdioTransport{})

@@ -1,7 +1,6 @@
 package tasks_test
 
 import (
-	"flag"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/mcpsse/mcpsse/backend/gosdk"
 	kit "github.com/mcpsse/mcpsse/internal/testkit/longcalltest"
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/middleware"
 	"github.com/mcpsse/mcpsse/middleware/roundtrip"
 	"github.com/mcpsse/mcpsse/middleware/tasks"
@@ -19,8 +19,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Most tests wait for a clock, not for a core. The command line is parsed later, and so overrides this.
-	_ = flag.Set("test.parallel", "6")
+	mcptest.SetParallel(6)
 	goleak.VerifyTestMain(m)
 }
 

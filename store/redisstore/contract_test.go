@@ -2,13 +2,13 @@ package redisstore_test
 
 import (
 	"crypto/rand"
-	"flag"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/mcpsse/mcpsse/internal/testkit/mcptest"
 	"github.com/mcpsse/mcpsse/internal/testkit/redistest"
 	"github.com/mcpsse/mcpsse/store"
 	"github.com/mcpsse/mcpsse/store/redisstore"
@@ -16,8 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	// Most tests wait for a clock, not for a core. The command line is parsed later, and so overrides this.
-	_ = flag.Set("test.parallel", "6")
+	mcptest.SetParallel(6)
 	goleak.VerifyTestMain(m)
 }
 

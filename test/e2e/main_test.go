@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,9 +19,7 @@ func TestMain(m *testing.M) {
 		os.Exit(1)
 	}
 	// The tests of replicas mostly wait for leases to lapse, so all should run at once, however few the cores.
-	if err := flag.Set("test.parallel", "64"); err != nil {
-		panic(err)
-	}
+	mcptest.SetParallel(64)
 	goleak.VerifyTestMain(removePrograms{m})
 }
 
